@@ -1,0 +1,51 @@
+"""Effective sharpness, λ_max(P⁻¹H), of PyTorch models under preconditioned optimizers."""
+
+from typing import TYPE_CHECKING
+
+from effsharp import optim
+from effsharp._lazy import lazy_exports
+
+if TYPE_CHECKING:
+    from effsharp.curvature.bounds import Bounds, stability_bounds
+    from effsharp.curvature.dense import (
+        DenseCurvature,
+        SpectralBounds,
+        dense_curvature,
+        spectral_bounds,
+    )
+    from effsharp.curvature.errors import ConvergenceWarning, NonFiniteError
+    from effsharp.curvature.estimate import Estimate
+    from effsharp.curvature.measure import effective_sharpness, sharpness
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Bounds",
+    "ConvergenceWarning",
+    "DenseCurvature",
+    "Estimate",
+    "NonFiniteError",
+    "SpectralBounds",
+    "dense_curvature",
+    "effective_sharpness",
+    "optim",
+    "sharpness",
+    "spectral_bounds",
+    "stability_bounds",
+]
+
+__getattr__, __dir__ = lazy_exports(
+    __name__,
+    {
+        "curvature.bounds": ["Bounds", "stability_bounds"],
+        "curvature.dense": [
+            "DenseCurvature",
+            "SpectralBounds",
+            "dense_curvature",
+            "spectral_bounds",
+        ],
+        "curvature.errors": ["ConvergenceWarning", "NonFiniteError"],
+        "curvature.estimate": ["Estimate"],
+        "curvature.measure": ["effective_sharpness", "sharpness"],
+    },
+)

@@ -1,0 +1,1 @@
+"""Curvature of a loss: products, preconditioners, eigensolvers and bounds."""

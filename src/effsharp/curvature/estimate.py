@@ -1,0 +1,44 @@
+"""The result of a measurement."""
+
+import warnings
+from dataclasses import dataclass, field
+
+from torch import Tensor
+
+from effsharp.curvature.errors import ConvergenceWarning
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A number, with what it cost and how far it can be trusted.
+
+    Attributes:
+        value: The signed eigenvalue, or the trace.
+        error: Absolute. An eigenvalue lies within this of `value`; for a trace, the standard error.
+        converged: Whether the tolerance was met.
+        products: Curvature products used, those inside iterative solves included.
+        samples: The number of examples behind the curvature.
+        vector: The unit eigenvector, flat over the trainable parameters in the model's order.
+        spread: If requested, the standard error of `value` due to the choice of examples.
+    """
+
+    value: float
+    error: float
+    converged: bool
+    products: int
+    samples: int
+    vector: Tensor | None = field(default=None, repr=False, compare=False)
+    spread: float | None = None
+
+    def __float__(self) -> float:
+        return self.value
+
+
+def warn_unconverged(what: str, value: float, error: float, tol: float) -> None:
+    warnings.warn(
+        f"{what} did not converge to tol={tol:g}: {value:.6g} ± {error:.2g}. Allow more steps or "
+        "loosen tol. If the error does not fall, the model's precision is too low for this tol "
+        "and damping, or the preconditioner is not symmetric.",
+        ConvergenceWarning,
+        stacklevel=4,
+    )

@@ -1,0 +1,50 @@
+"""How much a measurement depends on the examples that it was taken on."""
+
+import math
+import statistics
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from effsharp.curvature.batches import Batch
+from effsharp.curvature.objective import Objective
+from effsharp.curvature.trees import map_tensors
+
+
+def jackknife_error(
+    objective: Objective, groups: int, measure: Callable[[Iterable[Any]], float]
+) -> float:
+    """√((k − 1)/k · Σ(sⱼ − s̄)²), where sⱼ is measured without every k-th example from j on."""
+    if not isinstance(groups, int) or not 2 <= groups <= objective.samples:
+        raise ValueError(
+            f"spread must be a number of groups from 2 to {objective.samples}, got {groups!r}"
+        )
+    values = [measure(_Without(objective, group, groups)) for group in range(groups)]
+    return math.sqrt((groups - 1) * statistics.pvariance(values))
+
+
+@dataclass(frozen=True)
+class _Without:
+    objective: Objective
+    group: int
+    groups: int
+
+    def __iter__(self) -> Iterator[tuple[Any, Any]]:
+        seen = 0
+        for batch in self.objective.batches():
+            keep = torch.arange(seen, seen + batch.size) % self.groups != self.group
+            seen += batch.size
+            yield _select(batch, keep)
+
+
+def _select(batch: Batch, keep: Tensor) -> tuple[Any, Any]:
+    def select(tensor: Tensor) -> Tensor:
+        if tensor.ndim == 0 or len(tensor) % batch.size:
+            return tensor
+        # Targets may be flattened over a sequence, with several rows for each example.
+        return tensor[keep.repeat_interleave(len(tensor) // batch.size)]
+
+    return map_tensors(select, batch.inputs), map_tensors(select, batch.target)

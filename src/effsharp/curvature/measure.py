@@ -1,0 +1,107 @@
+"""Sharpness λ_max(H) and effective sharpness λ_max(P⁻¹H)."""
+
+import dataclasses
+import functools
+
+from torch import Tensor, nn
+
+from effsharp.curvature.batches import Data
+from effsharp.curvature.catalogue import PreconditionerChoice, build_preconditioner
+from effsharp.curvature.estimate import Estimate, warn_unconverged
+from effsharp.curvature.jackknife import jackknife_error
+from effsharp.curvature.lanczos import MAX_STEPS, Eigenpair, Lanczos
+from effsharp.curvature.losses import LossFunction, Reduction
+from effsharp.curvature.objective import Objective
+from effsharp.curvature.pencil import Pencil
+
+
+def sharpness(
+    model: nn.Module,
+    loss_fn: LossFunction,
+    data: Data,
+    tol: float = 1e-4,
+    *,
+    start: Tensor | None = None,
+    seed: int = 0,
+    reduction: Reduction = None,
+    max_steps: int = MAX_STEPS,
+    spread: int | None = None,
+) -> Estimate:
+    """λ_max(H): the largest eigenvalue, signed, of the Hessian of the loss on all of `data`.
+
+    The arguments are those of `effective_sharpness`.
+    """
+    return effective_sharpness(
+        model,
+        loss_fn,
+        data,
+        None,
+        tol=tol,
+        start=start,
+        seed=seed,
+        reduction=reduction,
+        max_steps=max_steps,
+        spread=spread,
+    )
+
+
+def effective_sharpness(
+    model: nn.Module,
+    loss_fn: LossFunction,
+    data: Data,
+    preconditioner: PreconditionerChoice | None = "empirical_fisher",
+    damping: float = 1e-3,
+    tol: float = 1e-4,
+    *,
+    start: Tensor | None = None,
+    seed: int = 0,
+    reduction: Reduction = None,
+    max_steps: int = MAX_STEPS,
+    spread: int | None = None,
+) -> Estimate:
+    """S_eff = λ_max(P⁻¹H), the largest λ with Hv = λPv.
+
+    Args:
+        model: Measured in the mode that it is in, over the parameters that require gradients.
+        loss_fn: `loss_fn(output, target)`, a scalar.
+        data: An `(x, y)` pair, a dict, or an iterable of such batches.
+        preconditioner: "empirical_fisher", "gauss_newton", "diagonal_fisher", "block_fisher" or
+            "kfac"; an optimizer, for the P of its latest step; or a function v ↦ P⁻¹v.
+        damping: γ, added to a preconditioner that is given by name.
+        tol: The relative residual to reach.
+        start: An earlier `Estimate.vector`, for a warm start.
+        seed: Fixes the solver's start, dropout masks, shuffling and augmentation.
+        reduction: How a loss that is not built in combines examples: "mean" (the default), "sum",
+            or a function from a batch's target to the denominator of its mean.
+        max_steps: The most Lanczos steps to take.
+        spread: A number of groups k. Fills `Estimate.spread` by k more solves, each without one.
+    """
+
+    def measure(objective: Objective, start: Tensor | None) -> Estimate:
+        pencil_of = functools.partial(Pencil, functools.partial(objective.product, "hessian"))
+        with objective.isolation:
+            metric = build_preconditioner(objective, preconditioner, damping)
+            solver = Lanczos(pencil_of(objective.layout, metric), tol, seed, max_steps)
+            del metric  # the pencil keeps what it needs, and a diagonal is as large as the model
+            return as_estimate(solver.extreme("largest", start), solver, objective)
+
+    objective = Objective(model, loss_fn, data, reduction, seed)
+    estimate = measure(objective, start)
+    if spread is None:
+        return estimate
+
+    def on_subset(subset: Data) -> float:
+        return measure(Objective(model, loss_fn, subset, reduction, seed), estimate.vector).value
+
+    return dataclasses.replace(estimate, spread=jackknife_error(objective, spread, on_subset))
+
+
+def as_estimate(pair: Eigenpair, solver: Lanczos, objective: Objective) -> Estimate:
+    """Report an eigenpair, with a warning if it has not converged."""
+    if not pair.converged:
+        warn_unconverged("the eigenvalue", pair.value, pair.error, solver.tol)
+    pencil = solver.pencil
+    vector = pencil.to_weights(pair.vectors[0])
+    return Estimate(
+        pair.value, pair.error, pair.converged, pencil.products, objective.samples, vector
+    )

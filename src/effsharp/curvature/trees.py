@@ -1,0 +1,58 @@
+"""Reach the tensors inside batches and model outputs, whatever holds them."""
+
+import copy
+from collections.abc import Callable, Mapping, MutableMapping
+from typing import Any
+
+from torch import Tensor, nn
+
+
+def map_tensors(function: Callable[[Tensor], Tensor], tree: Any) -> Any:
+    """Apply `function` to each tensor. Containers that change are copied, never modified."""
+    return _visit(function, tree, ())
+
+
+def tensors_in(tree: Any) -> list[Tensor]:
+    found: list[Tensor] = []
+
+    def note(tensor: Tensor) -> Tensor:
+        found.append(tensor)
+        return tensor
+
+    map_tensors(note, tree)
+    return found
+
+
+def _visit(function: Callable[[Tensor], Tensor], node: Any, ancestors: tuple[int, ...]) -> Any:
+    if isinstance(node, Tensor):
+        return function(node)
+    if id(node) in ancestors:
+        return node
+    old = _children(node)
+    new = {key: _visit(function, child, (*ancestors, id(node))) for key, child in old.items()}
+    return node if all(new[key] is old[key] for key in old) else _rebuild(node, new)
+
+
+def _children(node: Any) -> Mapping[Any, Any]:
+    if isinstance(node, Mapping):
+        return dict(node)
+    if isinstance(node, list | tuple):
+        return dict(enumerate(node))
+    if isinstance(node, nn.Module | type) or type(node).__module__ == "builtins":
+        return {}
+    slots = {name: getattr(node, name, None) for name in getattr(node, "__slots__", ())}
+    return getattr(node, "__dict__", None) or slots
+
+
+def _rebuild(node: Any, children: dict[Any, Any]) -> Any:
+    if isinstance(node, list | tuple):
+        return getattr(node, "_make", type(node))(list(children.values()))
+    if isinstance(node, Mapping) and not isinstance(node, MutableMapping):
+        return children
+    clone = copy.copy(node)
+    for key, child in children.items():
+        if isinstance(clone, MutableMapping):
+            clone[key] = child
+        else:
+            object.__setattr__(clone, key, child)  # frozen dataclasses too
+    return clone

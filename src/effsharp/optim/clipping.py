@@ -1,0 +1,11 @@
+"""Clipping of a step's direction."""
+
+from torch import Tensor
+
+
+def clipped(direction: Tensor, limit: float | None) -> Tensor:
+    """u · min(1, limit/(‖u‖ + 10⁻⁶)), as `clip_grad_norm_` has it, without a host sync."""
+    if limit is None:
+        return direction
+    norm = direction.square().sum().sqrt()  # sum adds pairwise; norm loses digits on long vectors
+    return direction * (limit / (norm + 1e-6)).clamp(max=1.0)
