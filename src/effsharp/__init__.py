@@ -16,14 +16,20 @@ if TYPE_CHECKING:
     from effsharp.curvature.errors import ConvergenceWarning, NonFiniteError
     from effsharp.curvature.estimate import Estimate
     from effsharp.curvature.measure import effective_sharpness, sharpness
+    from effsharp.curvature.operator import Curvature
+    from effsharp.curvature.quadrature import Density
+    from effsharp.monitor import Monitor
 
 __version__ = "0.1.0"
 
 __all__ = [
     "Bounds",
     "ConvergenceWarning",
+    "Curvature",
     "DenseCurvature",
+    "Density",
     "Estimate",
+    "Monitor",
     "NonFiniteError",
     "SpectralBounds",
     "dense_curvature",
@@ -47,5 +53,8 @@ __getattr__, __dir__ = lazy_exports(
         "curvature.errors": ["ConvergenceWarning", "NonFiniteError"],
         "curvature.estimate": ["Estimate"],
         "curvature.measure": ["effective_sharpness", "sharpness"],
+        "curvature.operator": ["Curvature"],
+        "curvature.quadrature": ["Density"],
+        "monitor": ["Monitor"],
     },
 )

@@ -12,7 +12,8 @@ from effsharp.curvature.conjugate_gradients import ConjugateGradients
 from effsharp.curvature.errors import require_choice, require_positive
 from effsharp.curvature.fisher import DampedFisher, block_fisher, diagonal_fisher
 from effsharp.curvature.live_optimizers import optimizer_preconditioner
-from effsharp.curvature.objective import Objective
+from effsharp.curvature.objective import Matrix, Objective
+from effsharp.curvature.pencil import Pencil
 from effsharp.curvature.per_example import (
     CoupledLossError,
     empirical_fisher_rows,
@@ -32,7 +33,14 @@ PreconditionerChoice = str | Optimizer | Preconditioner | Callable[[Tensor], Ten
 MAX_EXACT_RANK = 6000
 
 
-def build_preconditioner(
+def build_pencil(
+    objective: Objective, matrix: Matrix, choice: PreconditionerChoice | None, damping: float
+) -> Pencil:
+    product = functools.partial(objective.product, matrix)
+    return Pencil(product, objective.layout, _preconditioner(objective, choice, damping))
+
+
+def _preconditioner(
     objective: Objective, choice: PreconditionerChoice | None, damping: float
 ) -> Preconditioner | None:
     """The preconditioner that `choice` stands for, or `None` for the identity."""

@@ -1,6 +1,8 @@
 """The errors and warnings of the library, and checks of scalar arguments."""
 
+import inspect
 import math
+import warnings
 from collections.abc import Collection
 
 
@@ -10,6 +12,14 @@ class NonFiniteError(FloatingPointError, ValueError):
 
 class ConvergenceWarning(RuntimeWarning):
     """A solve ended before it reached its tolerance."""
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Warn at the nearest line outside the library, which is the one that the user can change."""
+    level, frame = 1, inspect.currentframe()
+    while frame and frame.f_globals.get("__name__", "").startswith(("effsharp.", "torch.")):
+        level, frame = level + 1, frame.f_back
+    warnings.warn(message, category, stacklevel=level)
 
 
 def require_positive(**values: float) -> None:

@@ -1,11 +1,10 @@
 """The result of a measurement."""
 
-import warnings
 from dataclasses import dataclass, field
 
 from torch import Tensor
 
-from effsharp.curvature.errors import ConvergenceWarning
+from effsharp.curvature.errors import ConvergenceWarning, warn
 
 
 @dataclass(frozen=True)
@@ -35,10 +34,9 @@ class Estimate:
 
 
 def warn_unconverged(what: str, value: float, error: float, tol: float) -> None:
-    warnings.warn(
-        f"{what} did not converge to tol={tol:g}: {value:.6g} ± {error:.2g}. Allow more steps or "
+    warn(
+        f"{what} did not converge to tol={tol:g}: {value:.6g} ± {error:.2g}. Raise max_steps or "
         "loosen tol. If the error does not fall, the model's precision is too low for this tol "
         "and damping, or the preconditioner is not symmetric.",
         ConvergenceWarning,
-        stacklevel=4,
     )

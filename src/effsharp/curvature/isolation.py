@@ -63,7 +63,7 @@ class Isolation:
         np.random.seed(seed % 2**32)  # noqa: NPY002 - the global generator is the one to freeze
 
     def _stand_in_weights(self) -> dict[Tensor, Tensor]:
-        weights = {}
+        weights: dict[Tensor, Tensor] = {}
         for module in self._modules:
             # An embedding with max_norm rescales its own weight in the forward pass.
             rewrites_itself = getattr(module, "max_norm", None) is not None

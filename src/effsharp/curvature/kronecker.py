@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from effsharp.curvature.errors import NonFiniteError
+from effsharp.curvature.errors import NonFiniteError, warn
 from effsharp.curvature.graph import pull_back
 from effsharp.curvature.layers import LayerCall
 from effsharp.curvature.memory import require_memory
@@ -43,8 +43,7 @@ def kronecker_layers(model: nn.Module) -> list[nn.Module]:
         raise ValueError("K-FAC needs a trainable Linear, Conv2d, BatchNorm or LayerNorm layer")
     covered = {id(p) for layer in layers for p in layer.parameters()}
     if rest := [n for n, p in model.named_parameters() if p.requires_grad and id(p) not in covered]:
-        message = f"K-FAC has no factors for {', '.join(rest)}: P is the identity there"
-        warnings.warn(message, stacklevel=3)
+        warn(f"K-FAC has no factors for {', '.join(rest)}: P is the identity there")
     return layers
 
 
@@ -160,8 +159,8 @@ def _unit_blocks(call: LayerCall, slope: Tensor) -> Tensor:
         normalised = functional.layer_norm(inputs, shape, eps=layer.eps).reshape(-1, size, 1, 1)
     else:
         own = layer.training or layer.running_mean is None
-        statistics = (None, None) if own else map(_widened, (layer.running_mean, layer.running_var))
-        normalised = functional.batch_norm(inputs, *statistics, training=own, eps=layer.eps)
+        mean, var = (None, None) if own else map(_widened, (layer.running_mean, layer.running_var))
+        normalised = functional.batch_norm(inputs, mean, var, training=own, eps=layer.eps)
         normalised = normalised.reshape(*inputs.shape[:2], -1, 1)
     # In this shape every normalisation is ASDL's two-dimensional one.
     operation = operations.BatchNorm2d(layer, [])

@@ -26,6 +26,10 @@ _UNLUCKY_SHARE = 0.1
 _SEED_OFFSET = 0x1A2C_0000
 
 
+def private_generator(seed: int) -> torch.Generator:
+    return torch.Generator().manual_seed(seed + _SEED_OFFSET)
+
+
 @dataclass(frozen=True)
 class Eigenpair:
     value: float
@@ -51,12 +55,12 @@ class Lanczos:
     def extreme(self, end: End, start: Tensor | None = None) -> Eigenpair:
         """The eigenpair at one end. `start` is an earlier eigenvector in weight coordinates."""
         self.pencil.begin(self.tol)
-        return self._run(end, 1, self._generator(), start)[0]
+        return self._run(end, 1, private_generator(self.seed), start)[0]
 
     def several(self, end: End, count: int) -> list[Eigenpair]:
         """The `count` outermost eigenpairs, from the outside in, with their multiplicities."""
         self.pencil.begin(self.tol)
-        generator = self._generator()
+        generator = private_generator(self.seed)
         found = self._run(end, count, generator)
         # One Krylov space holds one vector of each eigenspace, so look again beside those found.
         while count > 1 and len(found) < self.pencil.layout.size:
@@ -66,9 +70,6 @@ class Lanczos:
                 break
             found = sorted([*found, extra], key=lambda pair: -_outwardness(pair.value, end))
         return found[:count]
-
-    def _generator(self) -> torch.Generator:
-        return torch.Generator().manual_seed(self.seed + _SEED_OFFSET)
 
     def _run(
         self,

@@ -38,26 +38,31 @@ def reference_group(optimizer: Optimizer) -> Group:
     return next((group for group in groups if float(group["lr"]) > 0), groups[0])
 
 
-def stability_threshold(optimizer: Optimizer) -> float:
+def stability_threshold(optimizer: Optimizer, lr: float | None = None) -> float:
     """The λ_max(P⁻¹H) above which the optimizer diverges on a quadratic, with P held fixed."""
-    gain = _gain(optimizer, reference_group(optimizer))
+    group = reference_group(optimizer)
+    gain = _gain(optimizer, group if lr is None else {**group, "lr": lr})
     return 2 / gain if gain else math.inf
+
+
+def is_unpreconditioned(optimizer: Optimizer, layout: Layout) -> bool:
+    """Whether P = I: plain SGD, with every weight moving at the same rate."""
+    rates = _relative_rates(optimizer)
+    return type(optimizer) is SGD and all(rates.get(p) == 1 for p in layout.parameters)
 
 
 def optimizer_preconditioner(optimizer: Optimizer, layout: Layout) -> Preconditioner | None:
     """The P of the latest step over the weights of `layout`, or `None` for the identity."""
     require_supported(optimizer)
-    reference = _gain(optimizer, reference_group(optimizer))
-    groups = {p: group for group in optimizer.param_groups for p in group["params"]}
-    if not any(p in groups for p in layout.parameters):
+    rates = _relative_rates(optimizer)
+    if not any(p in rates for p in layout.parameters):
         raise ValueError("the optimizer holds none of the model's trainable parameters")
-    gains = {id(group): _gain(optimizer, group) for group in optimizer.param_groups}
-    rates = {p: gains[id(group)] / reference if reference else 1.0 for p, group in groups.items()}
     if isinstance(optimizer, PreconditionedOptimizer):
         return _embedded(optimizer.preconditioner(), rates, layout)
-    if type(optimizer) is SGD and all(rates.get(p) == 1 for p in layout.parameters):
+    if is_unpreconditioned(optimizer, layout):
         return None
 
+    groups = {p: group for group in optimizer.param_groups for p in group["params"]}
     inverse, moved = layout.zeros(), False
     for p, part in zip(layout.parameters, layout.split(inverse), strict=True):
         if p not in groups:
@@ -76,6 +81,15 @@ def optimizer_preconditioner(optimizer: Optimizer, layout: Layout) -> Preconditi
     if not math.isfinite(inverse.max().item()):
         raise NonFiniteError("the optimizer's second moments are not finite, or its eps is zero")
     return Diagonal(inverse)
+
+
+def _relative_rates(optimizer: Optimizer) -> dict[Tensor, float]:
+    reference = _gain(optimizer, reference_group(optimizer))
+    rates: dict[Tensor, float] = {}
+    for group in optimizer.param_groups:
+        rate = _gain(optimizer, group) / reference if reference else 1.0
+        rates |= dict.fromkeys(group["params"], rate)
+    return rates
 
 
 def _second_moment(optimizer: Optimizer, group: Group, state: Group, dtype: torch.dtype) -> Tensor:

@@ -1,18 +1,17 @@
 """Sharpness λ_max(H) and effective sharpness λ_max(P⁻¹H)."""
 
 import dataclasses
-import functools
 
 from torch import Tensor, nn
 
 from effsharp.curvature.batches import Data
-from effsharp.curvature.catalogue import PreconditionerChoice, build_preconditioner
+from effsharp.curvature.catalogue import PreconditionerChoice, build_pencil
+from effsharp.curvature.errors import require_positive
 from effsharp.curvature.estimate import Estimate, warn_unconverged
 from effsharp.curvature.jackknife import jackknife_error
 from effsharp.curvature.lanczos import MAX_STEPS, Eigenpair, Lanczos
 from effsharp.curvature.losses import LossFunction, Reduction
 from effsharp.curvature.objective import Objective
-from effsharp.curvature.pencil import Pencil
 
 
 def sharpness(
@@ -78,13 +77,9 @@ def effective_sharpness(
     """
 
     def measure(objective: Objective, start: Tensor | None) -> Estimate:
-        pencil_of = functools.partial(Pencil, functools.partial(objective.product, "hessian"))
-        with objective.isolation:
-            metric = build_preconditioner(objective, preconditioner, damping)
-            solver = Lanczos(pencil_of(objective.layout, metric), tol, seed, max_steps)
-            del metric  # the pencil keeps what it needs, and a diagonal is as large as the model
-            return as_estimate(solver.extreme("largest", start), solver, objective)
+        return top_eigenvalue(objective, preconditioner, damping, tol, start, max_steps)
 
+    require_positive(tol=tol)
     objective = Objective(model, loss_fn, data, reduction, seed)
     estimate = measure(objective, start)
     if spread is None:
@@ -94,6 +89,22 @@ def effective_sharpness(
         return measure(Objective(model, loss_fn, subset, reduction, seed), estimate.vector).value
 
     return dataclasses.replace(estimate, spread=jackknife_error(objective, spread, on_subset))
+
+
+def top_eigenvalue(
+    objective: Objective,
+    preconditioner: PreconditionerChoice | None,
+    damping: float,
+    tol: float,
+    start: Tensor | None,
+    max_steps: int,
+    seed: int | None = None,
+) -> Estimate:
+    """λ_max(P⁻¹H). `seed` draws the solver's start, and defaults to that of the objective."""
+    with objective.isolation:
+        pencil = build_pencil(objective, "hessian", preconditioner, damping)
+        solver = Lanczos(pencil, tol, objective.seed if seed is None else seed, max_steps)
+        return as_estimate(solver.extreme("largest", start), solver, objective)
 
 
 def as_estimate(pair: Eigenpair, solver: Lanczos, objective: Objective) -> Estimate:

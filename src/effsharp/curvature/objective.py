@@ -139,8 +139,8 @@ class Objective:
             raise ValueError("the data is empty")
         if self._denominator <= 0:
             raise ValueError("the loss is empty: every target is ignored or has zero weight")
-        if self._batch_count > 1 and (name := batch_statistics_layer(self.model)) is not None:
+        if self._batch_count > 1 and (layer := batch_statistics_layer(self.model)) is not None:
             raise ValueError(
-                f"batch norm ({name}) is using batch statistics, so the loss depends on how the "
+                f"batch norm ({layer}) is using batch statistics, so the loss depends on how the "
                 "data is cut. Pass one batch, or call model.eval() first."
             )

@@ -72,6 +72,13 @@ class Pencil:
             return self.metric.solve(image)
         return image if self._root is None else image.mul_(self._root).mul_(self._root)
 
+    def apply_transposed(self, vector: Tensor) -> Tensor:
+        """AP⁻¹v, in the coordinates of the weights."""
+        self._products += 1
+        if self.metric is not None:
+            return self._product(self.metric.solve(vector))
+        return self._product(vector if self._root is None else vector * self._root.square())
+
     def to_weights(self, vector: Tensor) -> Tensor:
         """An eigenvector in the coordinates of the weights, with unit Euclidean length."""
         vector = vector if self._root is None else vector * self._root

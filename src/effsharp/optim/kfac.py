@@ -79,6 +79,10 @@ class KFAC(Optimizer):
         }
         super().__init__(trainable(model), defaults)
 
+    def __getstate__(self) -> dict[str, Any]:
+        own = ("_model", "_loss", "_likelihood", "_layers")
+        return super().__getstate__() | {name: getattr(self, name) for name in own}
+
     def step(self, x: Any, y: Any) -> Tensor:  # type: ignore[override]
         """Take one step on a batch, and return its loss before the update.
 

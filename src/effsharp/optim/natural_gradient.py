@@ -47,6 +47,10 @@ class NaturalGradient(Optimizer):
         defaults = {"lr": lr, "damping": damping, "fisher": fisher, "clip": clip}
         super().__init__(Layout(trainable(model)).parameters, defaults)
 
+    def __getstate__(self) -> dict[str, Any]:
+        own = ("_model", "_loss", "_latest")
+        return super().__getstate__() | {name: getattr(self, name) for name in own}
+
     def step(self, x: Any, y: Any) -> Tensor:  # type: ignore[override]
         """Take one step on a batch, and return its loss before the update."""
         (group,) = self.param_groups

@@ -1,0 +1,124 @@
+"""A curvature matrix as an operator, and its spectrum."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from scipy.sparse.linalg import LinearOperator
+from torch import Tensor, nn
+
+from effsharp.curvature.batches import Data
+from effsharp.curvature.catalogue import PreconditionerChoice, build_pencil
+from effsharp.curvature.errors import (
+    ConvergenceWarning,
+    require_choice,
+    require_count,
+    require_positive,
+    warn,
+)
+from effsharp.curvature.estimate import Estimate
+from effsharp.curvature.lanczos import MAX_STEPS, End, Lanczos, private_generator
+from effsharp.curvature.losses import LossFunction, Reduction
+from effsharp.curvature.measure import as_estimate
+from effsharp.curvature.objective import MATRICES, Matrix, Objective
+from effsharp.curvature.quadrature import Density, estimate_density
+from effsharp.curvature.trace import estimate_trace
+
+_PRODUCT_TOL = 1e-5
+
+
+class Curvature:
+    """P⁻¹A at the present weights, where A is "hessian", "gauss_newton" or "empirical_fisher".
+
+    The other arguments are those of `effective_sharpness`, and without a preconditioner P = I.
+    Vectors are flat over the trainable parameters, in the model's order. Once the weights have
+    changed, make a new one.
+    """
+
+    def __init__(
+        self,
+        model: nn.Module,
+        loss_fn: LossFunction,
+        data: Data,
+        matrix: Matrix = "hessian",
+        preconditioner: PreconditionerChoice | None = None,
+        damping: float = 1e-3,
+        *,
+        seed: int = 0,
+        reduction: Reduction = None,
+    ) -> None:
+        require_choice("matrix", matrix, MATRICES)
+        self._objective = Objective(model, loss_fn, data, reduction, seed)
+        self._pencil = build_pencil(self._objective, matrix, preconditioner, damping)
+        self.shape = (self._objective.layout.size,) * 2
+
+    def __matmul__(self, vector: Tensor) -> Tensor:
+        """P⁻¹Av, for a vector or for each column of a matrix."""
+        return self._times(self._pencil.apply, vector)
+
+    def largest(self, k: int = 1, tol: float = 1e-4, max_steps: int = MAX_STEPS) -> list[Estimate]:
+        """The `k` largest eigenvalues, descending and with multiplicity, and their vectors."""
+        return self._eigenpairs("largest", k, tol, max_steps)
+
+    def smallest(self, k: int = 1, tol: float = 1e-4, max_steps: int = MAX_STEPS) -> list[Estimate]:
+        """The `k` smallest eigenvalues, ascending and with multiplicity, and their vectors."""
+        return self._eigenpairs("smallest", k, tol, max_steps)
+
+    def trace(self, tol: float = 1e-2, max_probes: int = 1000) -> Estimate:
+        """The trace, until two standard errors are within `tol` of it. Exact if d ≤ max_probes."""
+        require_positive(tol=tol)
+        require_count(max_probes=max_probes)
+        generator = private_generator(self._objective.seed)
+        with self._objective.isolation:
+            value, error, converged = estimate_trace(self._pencil, tol, max_probes, generator)
+        if not converged:
+            warn(
+                f"the trace did not converge to tol={tol:g}: {value:.6g} ± {error:.2g}. "
+                "Raise max_probes or loosen tol.",
+                ConvergenceWarning,
+            )
+        return Estimate(value, error, converged, self._pencil.products, self._objective.samples)
+
+    def density(self, probes: int = 8, steps: int = 64) -> Density:
+        """The distribution of the eigenvalues, at the cost of `probes` · `steps` products."""
+        require_count(probes=probes, steps=steps)
+        generator = private_generator(self._objective.seed)
+        with self._objective.isolation:
+            return estimate_density(self._pencil, probes, steps, generator)
+
+    def to_scipy(self) -> LinearOperator:
+        """The same operator on NumPy arrays. With a preconditioner it is not symmetric."""
+
+        def on_arrays(apply: Callable[[Tensor], Tensor]) -> Callable[[np.ndarray], np.ndarray]:
+            return lambda array: self._times(apply, torch.tensor(array.copy())).cpu().numpy()
+
+        return LinearOperator(
+            self.shape,
+            matvec=on_arrays(self._pencil.apply),
+            rmatvec=on_arrays(self._pencil.apply_transposed),
+            dtype=np.float64 if self._objective.layout.dtype == torch.float64 else np.float32,
+        )
+
+    def _times(self, apply: Callable[[Tensor], Tensor], vector: Tensor) -> Tensor:
+        layout = self._objective.layout
+        if vector.ndim not in (1, 2) or len(vector) != layout.size or vector.is_complex():
+            raise ValueError(
+                f"expected a real vector of length {layout.size}, or a matrix of such columns, "
+                f"got {vector.dtype} of shape {tuple(vector.shape)}"
+            )
+        if vector.ndim == 2:
+            return torch.stack([self._times(apply, column) for column in vector.T], dim=1)
+        self._pencil.begin(_PRODUCT_TOL)
+        with self._objective.isolation:
+            image = apply(vector.detach().to(layout.device, layout.dtype).contiguous())
+        if (error := self._pencil.solve_error) > _PRODUCT_TOL:
+            warn(f"the preconditioner's solve reached only {error:.2g}", ConvergenceWarning)
+        return image.to(layout.dtype)
+
+    def _eigenpairs(self, end: End, k: int, tol: float, max_steps: int) -> list[Estimate]:
+        require_count(k=k)
+        if k > self.shape[0]:
+            raise ValueError(f"k is {k}, but the model has {self.shape[0]} trainable weights")
+        solver = Lanczos(self._pencil, tol, self._objective.seed, max_steps)
+        with self._objective.isolation:
+            return [as_estimate(pair, solver, self._objective) for pair in solver.several(end, k)]
