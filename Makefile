@@ -1,0 +1,27 @@
+PYTHON ?= python3
+TARGET ?=
+BIN := .venv/bin
+READY := .venv/installed
+
+.PHONY: run test lint install
+
+run: $(READY)
+	$(BIN)/snakemake $(TARGET)
+
+test: $(READY)
+	$(BIN)/pytest -n 2 --dist loadgroup
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/snakefmt --check Snakefile workflow
+	$(BIN)/snakemake --lint
+	$(BIN)/mypy
+
+install: $(READY)
+
+$(READY): envs/requirements.txt pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("effsharp needs Python 3.11 or later. Name one with PYTHON=...")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet -r envs/requirements.txt --editable .
+	touch $@

@@ -1,0 +1,47 @@
+"""The name and look of each method and each bound, the same in every figure and table."""
+
+from typing import Any
+
+from effsharp.reporting.figures import BLACK, BLUE, GREEN, GREY, ORANGE, PURPLE, RED, S_EFF, SKY
+
+_METHODS = {
+    "gd": ("GD", BLUE),
+    "cosine_gd": ("GD, cosine schedule", SKY),
+    "adam": ("Adam", BLACK),
+    "spgd": ("SP-GD", RED),
+    "custom_kfac": ('SP-GD (the paper\'s "custom K-FAC")', RED),
+    "block_fisher": ("NGD, exact block-diagonal Fisher", GREY),
+    "ngd_empirical": ("NGD, empirical Fisher", ORANGE),
+    "ngd_gauss_newton": ("NGD, true Fisher G", GREEN),
+    "diagonal": ("Diagonal Fisher, clipped", SKY),
+    "diagonal_unclipped": ("Diagonal Fisher, not clipped", BLACK),
+    "kfac": ("K-FAC", PURPLE),
+}
+LINE_STYLES = ("-", "--", ":", "-.")
+
+BOUNDS: dict[str, dict[str, Any]] = {
+    "s_eff": {"label": S_EFF, "color": BLUE, "marker": "o"},
+    "ideal_bound": {"label": "Theorem IV.2 (assumes G = F)", "color": RED, "marker": "s"},
+    "general_bound": {"label": "Corollary IV.4", "color": GREEN, "marker": "D"},
+    "rayleigh_lower": {"label": "Rayleigh lower bound", "color": PURPLE, "marker": "^"},
+    "h_minus_f_upper": {
+        "label": '1 + ‖H − F‖/γ (the paper\'s "Thm IV.2")',
+        "color": ORANGE,
+        "marker": "v",
+    },
+}
+
+
+def method_name(method: object) -> str:
+    return _METHODS.get(str(method), (str(method),))[0]
+
+
+def method_style(method: object, detail: str = "", variant: int = 0) -> dict[str, Any]:
+    """Keywords for a line. `variant` tells several settings of one method apart."""
+    label, color = _METHODS.get(str(method), (str(method), GREY))
+    linestyle = LINE_STYLES[variant % len(LINE_STYLES)]
+    return {
+        "label": f"{label}, {detail}" if detail else label,
+        "color": color,
+        "linestyle": linestyle,
+    }

@@ -1,0 +1,1 @@
+"""Runs: their specs, their parts, the training loop and result files."""

@@ -1,0 +1,113 @@
+"""The schema of `config.yaml`, and reading it."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import yaml
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt
+
+from effsharp.errors import InputError
+from effsharp.experiments.spec import LossName, Precision, Seed
+from effsharp.experiments.validation import Schema, validate
+
+# YAML 1.1 wants a dot and a signed exponent, so it reads `1e-3` and `1.5e3` as text.
+_EXPONENT_FORM = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+")
+
+
+def as_list(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _distinct(values: list[Any]) -> list[Any]:
+    if len(set(values)) < len(values):
+        raise ValueError("a value is listed twice")
+    return values
+
+
+def _plain_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name):
+        raise ValueError("a name is a letter followed by letters, digits and underscores")
+    return name
+
+
+Name = Annotated[str, AfterValidator(_plain_name)]
+_SOME = (BeforeValidator(as_list), AfterValidator(_distinct), Field(min_length=1))
+
+
+class Problem(Schema):
+    data: dict[str, Any]
+    model: dict[str, Any]
+    loss: LossName
+    precision: Precision = "float32"
+
+
+class Experiment(Schema):
+    problems: Annotated[list[str], *_SOME]
+    methods: dict[str, dict[str, Any] | None] = Field(min_length=1)
+    steps: PositiveInt
+    seeds: Annotated[list[Seed], *_SOME]
+    probes: dict[Name, dict[str, Any] | None] = Field(default_factory=dict)
+
+
+class Downloads(Schema):
+    mirrors: dict[str, list[str]] = Field(default_factory=dict)
+    attempts: PositiveInt = 3
+    timeout: float = Field(default=30.0, gt=0)
+
+
+class _Sections(Schema):
+    problems: dict[Name, Any]
+    experiments: dict[Name, Any]
+    downloads: dict[str, Any] = Field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Config:
+    problems: dict[str, Problem]
+    experiments: dict[str, Experiment]
+    downloads: Downloads
+
+
+def parse_config(raw: object) -> Config:
+    """Check the sections of a config. The settings of its parts are checked as its grids expand."""
+    sections = validate(_Sections, _with_numbers(raw), "config")
+    return Config(
+        {k: validate(Problem, v, f"problems.{k}") for k, v in sections.problems.items()},
+        {k: validate(Experiment, v, f"experiments.{k}") for k, v in sections.experiments.items()},
+        validate(Downloads, sections.downloads, "downloads"),
+    )
+
+
+def _with_numbers(node: Any) -> Any:
+    if isinstance(node, Mapping):
+        return {key: _with_numbers(value) for key, value in node.items()}
+    if isinstance(node, list):
+        return [_with_numbers(value) for value in node]
+    return float(node) if isinstance(node, str) and _EXPONENT_FORM.fullmatch(node) else node
+
+
+class _UniqueKeyLoader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
+    def flatten_mapping(self, node: yaml.MappingNode) -> None:
+        # Checked once per node, before `<<` merges in the keys that may be overridden.
+        if not getattr(node, "checked", False):
+            seen = set()
+            for key, _ in node.value:
+                if isinstance(key, yaml.ScalarNode) and key.value in seen:
+                    raise yaml.YAMLError(
+                        f"line {key.start_mark.line + 1} repeats the key {key.value!r}"
+                    )
+                seen.add(str(key.value))
+            node.checked = True  # type: ignore[attr-defined]
+        super().flatten_mapping(node)
+
+
+def read_yaml(path: str | Path) -> Any:
+    """Read a YAML file, refusing a repeated key: YAML readers keep the last and lose the rest."""
+    try:
+        with Path(path).open("rb") as stream:
+            return yaml.load(stream, _UniqueKeyLoader)
+    except (OSError, yaml.YAMLError) as error:
+        raise InputError(f"Cannot read {path}: {error}") from None

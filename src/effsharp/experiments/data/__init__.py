@@ -1,0 +1,1 @@
+"""Data sets. Each module is a name that `data:` accepts in the config."""

@@ -1,0 +1,1 @@
+"""Models. Each module is a name that `model:` accepts in the config."""

@@ -1,0 +1,40 @@
+"""A fully connected network; with the identity as its activation, a deep linear network."""
+
+from __future__ import annotations
+
+from itertools import pairwise
+from typing import TYPE_CHECKING, Literal
+
+from pydantic import PositiveInt
+
+from effsharp.experiments.components import Model
+
+if TYPE_CHECKING:
+    from torch import nn
+
+
+class Settings(Model):
+    depth: PositiveInt
+    """The number of weight matrices."""
+    activation: Literal["identity", "tanh", "relu"]
+    width: PositiveInt | None = None
+    """Of the hidden layers; by default, the number of inputs."""
+    bias: bool = True
+    draw: PositiveInt = 1
+    """Which of the seed's successive initialisations to keep."""
+
+    def layer_shapes(self, inputs: int, outputs: int) -> list[tuple[int, int]]:
+        return list(pairwise([inputs, *[self.width or inputs] * (self.depth - 1), outputs]))
+
+    def build(self, inputs: int, outputs: int) -> nn.Module:
+        from torch import nn
+
+        shapes = self.layer_shapes(inputs, outputs)
+        for _ in range(self.draw):
+            layers = [nn.Linear(*shape, bias=self.bias) for shape in shapes]
+        model = nn.Sequential(layers[0])
+        for layer in layers[1:]:
+            if self.activation != "identity":
+                model.append({"tanh": nn.Tanh, "relu": nn.ReLU}[self.activation]())
+            model.append(layer)
+        return model

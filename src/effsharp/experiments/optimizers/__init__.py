@@ -1,0 +1,1 @@
+"""Optimizers. Each module is a name that `methods:` accepts in the config."""

@@ -1,0 +1,72 @@
+"""Reruns from starting weights perturbed at the level of rounding. They show what is chaotic."""
+
+from __future__ import annotations
+
+import copy
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from pydantic import PositiveFloat, PositiveInt
+
+from effsharp.experiments.components import Probe
+from effsharp.experiments.run import Observer, Run
+
+if TYPE_CHECKING:
+    from torch import Generator, nn
+
+
+class Settings(Probe):
+    """Trains `count` twins from θ₀ ⊙ (1 + size·z), z ~ N(0, I), on the run's own random stream.
+
+    Their records go to the tables `LABEL.training` and `LABEL.PROBE`, with a column `rerun`.
+    """
+
+    count: PositiveInt = 10
+    size: PositiveFloat = 1e-7
+    repeat: tuple[str, ...] = ()
+    """The run's other probes that the twins take too."""
+
+    def needs(self) -> tuple[str, ...]:
+        return self.repeat
+
+    def attach(self, run: Run, label: str) -> Observer:
+        return _Twins(run, label, self)
+
+
+@dataclass
+class _Twins(Observer):
+    run: Run
+    label: str
+    settings: Settings
+
+    def before_update(self, step: int) -> None:
+        if step > 0:
+            return
+        import torch
+
+        from effsharp.experiments.training import train
+
+        run, spec = self.run, self.run.spec
+        probes = {label: spec.probes[label] for label in self.settings.repeat}
+        twin_spec = spec.model_copy(update={"probes": probes})
+        noise = torch.Generator().manual_seed(spec.seed)
+        for rerun in range(self.settings.count):
+            model = self._perturbed_model(noise)
+            learner = spec.optimizer.build(model, run.learner.loss_fn, spec.steps)
+            twin = Run(twin_spec, run.dataset, learner)
+            with torch.random.fork_rng(devices=[]):
+                train(twin)
+            for table, rows in twin.records.items():
+                run.records[f"{self.label}.{table}"] += [
+                    {"rerun": rerun, **{k: v for k, v in row.items() if k != "cpu_seconds"}}
+                    for row in rows
+                ]
+
+    def _perturbed_model(self, noise: Generator) -> nn.Module:
+        import torch
+
+        model = copy.deepcopy(self.run.learner.model)
+        for weights in model.parameters():
+            z = torch.randn(weights.shape, generator=noise, dtype=weights.dtype)
+            weights.detach().addcmul_(weights.detach(), z, value=self.settings.size)
+        return model

@@ -1,0 +1,91 @@
+"""The spec of a run: everything that decides its numbers, and the name that follows from it."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, PositiveInt, model_validator
+
+from effsharp.errors import InputError
+from effsharp.experiments.components import Component, Data, Model, Optimizer, PeriodicProbe, Probe
+from effsharp.experiments.registry import parse
+from effsharp.experiments.validation import Schema, unknown, validate
+
+LOOP_REVISION = 1
+TRAINING = "training"
+"""The table of records that the loop itself writes."""
+
+Seed = Annotated[int, Field(ge=0, lt=2**32)]
+LossName = Literal["mse", "cross_entropy"]
+Precision = Literal["float32", "float64"]
+_PARTS: dict[str, type[Component]] = {"data": Data, "model": Model, "optimizer": Optimizer}
+
+
+class RunSpec(Schema):
+    data: Data
+    model: Model
+    loss: LossName
+    optimizer: Optimizer
+    steps: PositiveInt
+    seed: Seed
+    precision: Precision = "float32"
+    probes: dict[str, Probe] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _parts_fit(self) -> Self:
+        if self.loss not in self.data.losses:
+            allowed = " or ".join(map(repr, self.data.losses))
+            raise ValueError(f"{self.data.name} needs the loss {allowed}, not {self.loss!r}")
+        for label, probe in self.probes.items():
+            if label == TRAINING:
+                raise ValueError(f"a probe cannot be called {TRAINING!r}")
+            others = self.probes.keys() - {label}
+            for needed in sorted(set(probe.needs()) - others):
+                raise ValueError(f"probes.{label}: {unknown('probe', needed, others)[:-1]}")
+            for step in probe.at if isinstance(probe, PeriodicProbe) else ():
+                if abs(step) > self.steps:
+                    raise ValueError(f"probes.{label}.at asks for step {step} of {self.steps}")
+        return self
+
+    @classmethod
+    def from_dict(cls, settings: object, where: str = "spec") -> RunSpec:
+        if not isinstance(settings, Mapping):
+            raise InputError(f"{where}: expected `key: value` pairs, got {settings!r}.")
+        parts = {k: parse(kind, settings.get(k), f"{where}.{k}") for k, kind in _PARTS.items()}
+        probes = {
+            label: parse(Probe, probe, f"{where}.probes.{label}", label)
+            for label, probe in settings.get("probes", {}).items()
+        }
+        return validate(cls, {**settings, **parts, "probes": probes}, where)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            **{key: getattr(self, key).describe() for key in _PARTS},
+            **self.model_dump(mode="json", exclude={*_PARTS, "probes"}),
+            "probes": {label: probe.describe() for label, probe in self.probes.items()},
+        }
+
+    def parts(self) -> list[Component]:
+        return [self.data, self.model, self.optimizer, *self.probes.values()]
+
+    @cached_property
+    def digest(self) -> str:
+        identity = {
+            "revision": LOOP_REVISION,
+            **{key: getattr(self, key).identity() for key in _PARTS},
+            **self.model_dump(mode="json", exclude={*_PARTS, "probes"}, exclude_defaults=True),
+            "probes": {label: probe.identity() for label, probe in self.probes.items()},
+        }
+        return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:10]
+
+    @cached_property
+    def name(self) -> str:
+        """A readable, unique name, such as `mnist/spgd_lr0.01_damping0.001_3f2a9c01de_seed0`."""
+        values = {key: getattr(self.optimizer, key, None) for key in ("lr", "damping")}
+        settings = [f"{key}{value:.3g}" for key, value in values.items() if value is not None]
+        stem = "_".join([self.optimizer.name, *settings, self.digest, f"seed{self.seed}"])
+        return f"{self.data.name}/{stem}"

@@ -1,0 +1,57 @@
+"""Checking settings against a schema, with messages that name the key and what is allowed."""
+
+import difflib
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeVar, get_args
+
+from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, field_validator
+
+from effsharp.errors import InputError
+
+
+class Schema(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _booleans_are_not_numbers(cls, value: Any, info: ValidationInfo) -> Any:
+        # YAML reads `yes` and `off` as booleans, which pydantic would turn into 1 and 0.
+        annotation = cls.model_fields[str(info.field_name)].annotation
+        values = value if isinstance(value, list | tuple) else [value]
+        if any(isinstance(v, bool) for v in values) and bool not in (
+            annotation,
+            *get_args(annotation),
+        ):
+            raise ValueError("a yes/no value is not allowed here")
+        return value
+
+
+S = TypeVar("S", bound=Schema)
+
+
+def unknown(what: str, name: object, allowed: Iterable[str]) -> str:
+    choices = sorted(allowed)
+    closest = difflib.get_close_matches(str(name), choices, n=1)
+    hint = f" Did you mean {closest[0]!r}?" if closest else ""
+    return f"unknown {what} {name!r}.{hint} Allowed: {', '.join(choices) or 'none'}."
+
+
+def validate(schema: type[S], settings: object, where: str) -> S:
+    """Check `settings`, found at the dotted path `where`, against `schema`."""
+    if not isinstance(settings, Mapping):
+        raise InputError(f"{where}: expected `key: value` pairs, got {settings!r}.")
+    for key in settings:
+        if key not in schema.model_fields:
+            raise InputError(f"{where}: {unknown('key', key, schema.model_fields)}")
+    try:
+        return schema.model_validate(settings)
+    except ValidationError as error:
+        raise InputError("\n".join(_describe(fault, where) for fault in error.errors())) from None
+
+
+def _describe(fault: Mapping[str, Any], where: str) -> str:
+    key = ".".join([where, *map(str, fault["loc"])])
+    if fault["type"] == "missing":
+        return f"{key}: this key is required."
+    message = fault["msg"].removeprefix("Value error, ")
+    return f"{key}: {message} (got {fault['input']!r})." if fault["loc"] else f"{key}: {message}."

@@ -1,0 +1,1 @@
+"""From result files to figures, tables and verdicts. Free of torch."""

@@ -1,0 +1,88 @@
+"""Plain text as a booktabs table that pdfLaTeX compiles."""
+
+import re
+import unicodedata
+
+_SPECIAL = {
+    **{character: f"\\{character}" for character in "&%$#_{}"},
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    # Braced, or a row that starts with one would be read as an argument of the line break.
+    "[": "{[}",
+    "*": "{*}",
+    "–": "--",
+    "§": r"\S{}",
+    "…": r"\ldots{}",
+}
+_MATH = {
+    **{character: character for character in "<>|"},
+    "±": r"\pm",
+    "×": r"\times",
+    "·": r"\cdot",
+    "−": "-",
+    "≤": r"\le",
+    "≥": r"\ge",
+    "≈": r"\approx",
+    "≠": r"\ne",
+    "∞": r"\infty",
+    "→": r"\to",
+    "‖": r"\|",
+    "√": r"\surd",
+    "²": "^2",
+    "ᵀ": r"^\top",
+    "⁻¹": "^{-1}",
+    "λ": r"\lambda",
+}
+_SYMBOL = re.compile(r"\b(S|[α-ω]|L|v)_([a-z]+|\d+)\b|⁻¹|.", re.DOTALL)
+_WRAP_ABOVE = 60
+_WRAPPED_COLUMN = r">{\raggedright\arraybackslash}p{\dimexpr%.3f\linewidth-2\tabcolsep}"
+
+
+def escape(text: str) -> str:
+    def replace(match: re.Match[str]) -> str:
+        if match[1]:
+            return f"${_math(match[1]) or match[1]}_{{\\mathrm{{{match[2]}}}}}$"
+        symbol = _math(match[0])
+        return f"${symbol}$" if symbol else _SPECIAL.get(match[0], match[0])
+
+    return _SYMBOL.sub(replace, " ".join(text.split()))
+
+
+def _math(symbol: str) -> str | None:
+    if symbol in _MATH:
+        return _MATH[symbol]
+    greek = re.fullmatch(r"GREEK SMALL LETTER (\w+)", unicodedata.name(symbol, ""))
+    return f"\\{greek[1].lower()}" if greek and greek[1] != "OMICRON" else None
+
+
+def latex_table(title: str, note: str, headings: list[str], rows: list[list[str]]) -> str:
+    """A float scaled to fit the line or, if it holds running text, a table that spans pages."""
+    lengths = [max(map(len, column)) for column in zip(headings, *rows, strict=True)]
+    header, *body = [" & ".join(map(escape, row)) + r" \\" for row in [headings, *rows]]
+    caption = f"\\caption{{{escape(title)}}}"
+    if max(lengths) > _WRAP_ABOVE:
+        weights = [length**0.5 for length in lengths]
+        widths = "".join(_WRAPPED_COLUMN % (weight / sum(weights)) for weight in weights)
+        opening = [
+            r"% Needs \usepackage{array,booktabs,longtable}",
+            rf"{{\footnotesize\begin{{longtable}}{{{widths}}}",
+            caption + r" \\",
+        ]
+        rules = [r"\toprule", header, r"\midrule\endhead", *body, r"\bottomrule"]
+        closing = [r"\end{longtable}", rf"\noindent {escape(note)}\par}}"]
+    else:
+        opening = [
+            r"% Needs \usepackage{booktabs,graphicx}",
+            r"\begin{table}[htbp]\centering",
+            caption,
+            r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+            rf"\begin{{tabular}}{{l{'r' * (len(headings) - 1)}}}",
+        ]
+        rules = [r"\toprule", header, r"\midrule", *body, r"\bottomrule"]
+        closing = [
+            r"\end{tabular}}\par\smallskip",
+            rf"\parbox{{\linewidth}}{{\footnotesize {escape(note)}}}",
+            r"\end{table}",
+        ]
+    return "\n".join([*opening, *rules, *closing]) + "\n"

@@ -1,0 +1,139 @@
+"""The result files of some experiments, as DataFrames."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from effsharp.experiments.result_file import Columns, Result, read_result
+
+Manifest = Mapping[str, Sequence[Mapping[str, Any]]]
+RERUNS = "reruns"
+
+
+class MissingRunsError(LookupError):
+    """What was asked for is not among the results. The message says what."""
+
+
+def settings_of(entry: Mapping[str, Any]) -> dict[str, Any]:
+    """A run's settings as one flat row: `lr`, `seed`, `data.samples`, `bounds.damping`, ..."""
+    spec = dict(entry["spec"])
+    optimizer = dict(spec.pop("optimizer"))
+    parts = {"data": spec.pop("data"), "model": spec.pop("model"), **spec.pop("probes")}
+    return {
+        "problem": entry["problem"],
+        "method": entry["method"],
+        "run": entry["path"],
+        "optimizer": optimizer.pop("name"),
+        **optimizer,
+        "loss_fn": spec.pop("loss"),
+        **spec,
+        **{f"{part}.{key}": value for part in parts for key, value in parts[part].items()},
+    }
+
+
+def has_settings(row: Mapping[str, Any], wanted: Mapping[str, Any]) -> bool:
+    return all(row.get(key) == value for key, value in wanted.items())
+
+
+@dataclass(frozen=True)
+class Results:
+    """Each method takes an experiment and, as keywords, settings that its runs must have."""
+
+    manifest: Manifest
+    withheld: Mapping[str, str] = field(default_factory=dict)
+    """Experiments that must not be used, each with the reason."""
+    rerun: int | None = None
+    """If set, records come from that perturbed rerun of each run."""
+    unconverged: set[tuple[str, str, int]] = field(default_factory=set)
+    """The run, table and step of each solve read so far that missed its tolerance."""
+    _files: dict[str, Result] = field(default_factory=dict, repr=False)
+
+    def planned(self, experiment: str, **where: Any) -> pd.DataFrame:
+        """One row of settings per run. Reads no file."""
+        if experiment in self.withheld:
+            raise MissingRunsError(self.withheld[experiment])
+        rows = map(settings_of, self.manifest.get(experiment, ()))
+        chosen = [row for row in rows if has_settings(row, where)]
+        if not chosen:
+            raise MissingRunsError(f"the config has no run of {_describe(experiment, where)}")
+        return pd.DataFrame(chosen)
+
+    def runs(self, experiment: str, **where: Any) -> pd.DataFrame:
+        """One row per run: its settings, its `status` and its number of `params`."""
+        runs = self.planned(experiment, **where)
+        files = [self.file(path) for path in runs["run"]]
+        return runs.assign(status=[f.status for f in files], params=[f.params for f in files])
+
+    def records(self, experiment: str, table: str, **where: Any) -> pd.DataFrame:
+        """The rows of one probe, or of `training`, beside the columns of `runs`."""
+        runs = self.runs(experiment, **where)
+        frames = {
+            path: self._frame(path, table, steps)
+            for path, steps in zip(runs["run"], runs["steps"], strict=True)
+        }
+        found = {path: frame for path, frame in frames.items() if frame is not None}
+        if not found:
+            raise MissingRunsError(f"no run of {_describe(experiment, where)} records {table!r}")
+        return runs.merge(pd.concat(found, names=["run"]).reset_index(level="run"), on="run")
+
+    def curves(self, experiment: str, table: str = "training", **where: Any) -> pd.DataFrame:
+        """The records taken before an update, so without those at θ_T."""
+        records = self.records(experiment, table, **where)
+        return records[records["step"] < records["steps"]]
+
+    def final(self, experiment: str, table: str = "training", **where: Any) -> pd.DataFrame:
+        """The records at θ_{T−1}, where the sharpness paper reads its final values."""
+        records = self.records(experiment, table, **where)
+        return records[records["step"] == records["steps"] - 1]
+
+    def file(self, path: str) -> Result:
+        if path not in self._files:
+            self._files[path] = read_result(path)
+        return self._files[path]
+
+    def perturbed(self, rerun: int) -> Results:
+        return replace(self, rerun=rerun)
+
+    def caveat(self) -> str:
+        """A sentence to show with any value computed from what has been read, if one is due."""
+        count = len(self.unconverged)
+        return f"{count} of the eigenvalue solves behind this did not converge." if count else ""
+
+    def _frame(self, path: str, table: str, steps: int) -> pd.DataFrame | None:
+        records = self.file(path).records
+        if table not in records:
+            return None
+        if self.rerun is None:
+            frame = _as_frame(records[table])
+        else:
+            frame = _as_frame(records.get(f"{RERUNS}.{table}", {"rerun": []}))
+            frame = frame[frame["rerun"] == self.rerun]
+            if frame.empty:
+                raise MissingRunsError(f"{path} has no perturbed rerun {self.rerun} of {table!r}")
+        if "converged" in frame:
+            missed = frame.loc[~frame["converged"].astype(bool), "step"]
+            self.unconverged.update((path, table, step) for step in missed)
+        if table == "training":
+            # A run that stopped keeps an infinite loss, so no mean is taken over survivors only.
+            frame = frame.set_index("step").reindex(range(steps + 1)).reset_index(names="step")
+            frame["loss"] = frame["loss"].fillna(np.inf)
+        return frame
+
+
+def _as_frame(columns: Columns) -> pd.DataFrame:
+    return pd.DataFrame(
+        {
+            name: [np.nan if cell is None else cell for cell in cells]
+            for name, cells in columns.items()
+        }
+    )
+
+
+def _describe(experiment: str, where: Mapping[str, Any]) -> str:
+    settings = ", ".join(f"{key} = {value}" for key, value in where.items())
+    return f"{experiment!r} with {settings}" if where else repr(experiment)

@@ -1,0 +1,23 @@
+"""Running the script of one figure or table."""
+
+import importlib
+
+import matplotlib.style
+
+from effsharp.errors import InputError
+from effsharp.reporting.results import Manifest, MissingRunsError, Results
+from effsharp.reporting.tables import Table
+
+
+def build(module: str, manifest: Manifest, stem: str, style_sheet: str | None = None) -> None:
+    """Call the module's `build(results)`, and save the `Plot` or `Table` it returns as `stem`.*."""
+    if style_sheet:
+        matplotlib.style.use(["default", style_sheet])
+    results = Results(manifest)
+    try:
+        artifact = importlib.import_module(module).build(results)
+    except MissingRunsError as error:
+        raise InputError(f"Cannot build {stem}: {error}.") from None
+    if isinstance(artifact, Table):
+        artifact.note = f"{artifact.note} {results.caveat()}".strip()
+    artifact.save(stem)

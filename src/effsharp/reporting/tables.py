@@ -1,0 +1,78 @@
+"""A table, written as CSV, Markdown and LaTeX."""
+
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from effsharp.files import write_text
+from effsharp.reporting.latex import latex_table
+from effsharp.reporting.statistics import mean_and_sd
+
+
+@dataclass
+class Table:
+    title: str
+    note: str
+    data: pd.DataFrame
+    """The numbers at full precision, for the CSV."""
+    shown: Mapping[str, Any]
+    """The columns that a reader sees, by heading. All is plain text: nothing is read as markup."""
+
+    def save(self, stem: str) -> None:
+        headings = list(self.shown)
+        rows = [[text(cell) for cell in row] for row in zip(*self.shown.values(), strict=True)]
+        write_text(f"{stem}.csv", self.data.to_csv(index=False))
+        write_text(f"{stem}.md", self._markdown(headings, rows))
+        write_text(f"{stem}.tex", latex_table(self.title, self.note, headings, rows))
+
+    def _markdown(self, headings: list[str], rows: list[list[str]]) -> str:
+        lines = [map(_escape, headings), ["---"] * len(headings), *(map(_escape, r) for r in rows)]
+        body = "\n".join(f"| {' | '.join(line)} |" for line in lines)
+        return f"**{_escape(self.title)}**\n\n{body}\n\n{_escape(self.note)}\n"
+
+
+def _escape(cell: str) -> str:
+    # An underscore inside a word and a bracket before a space are not markup.
+    markup = r"[\\`*|$~&]|\](?=\()|<(?=[A-Za-z/!?])|(?<!\w)_|_(?!\w)"
+    return re.sub(markup, r"\\\g<0>", " ".join(cell.split()))
+
+
+def text(value: Any, digits: int = 4) -> str:
+    """A cell as text. A float gets `digits` significant digits, or all before the point."""
+    if pd.isna(value):
+        return "–"
+    if pd.api.types.is_bool(value):
+        return "yes" if value else "no"
+    if not isinstance(value, float):
+        return str(value)
+    if math.isinf(value):
+        return "∞" if value > 0 else "-∞"
+    if value == 0 or 1e-3 <= abs(value) < 1e6:
+        return f"{value:.0f}" if abs(value) >= 10 ** (digits - 1) else f"{value:.{digits}g}"
+    mantissa, exponent = f"{value:.{min(digits, 3) - 1}e}".split("e")
+    return f"{float(mantissa):g}e{int(exponent)}"
+
+
+def plus_minus(frame: pd.DataFrame, name: str, style: str | None = None) -> list[str]:
+    """`mean ± s.d.` from the columns that `summarise` made for `name`."""
+
+    def cell(value: float) -> str:
+        return format(value, style) if style and math.isfinite(value) else text(value, 3)
+
+    pairs = zip(frame[f"{name}_mean"], frame[f"{name}_sd"], strict=True)
+    return [f"{cell(mean)} ± {cell(sd)}" for mean, sd in pairs]
+
+
+def summarise(frame: pd.DataFrame, by: list[str], columns: list[str]) -> pd.DataFrame:
+    """For each group: `NAME_mean`, `NAME_sd` (divisor n), and how many `runs` had `diverged`."""
+    rows = []
+    for key, group in frame.groupby(by, sort=False, dropna=False):
+        row: dict[str, Any] = dict(zip(by, key, strict=True))
+        for name in columns:
+            row[f"{name}_mean"], row[f"{name}_sd"] = mean_and_sd(group[name])
+        rows.append(row | {"runs": len(group), "diverged": (group["status"] == "diverged").sum()})
+    return pd.DataFrame(rows)

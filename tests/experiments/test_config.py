@@ -1,0 +1,107 @@
+from pathlib import Path
+
+import pytest
+import yaml
+
+from effsharp.errors import InputError
+from effsharp.experiments.config import read_yaml
+from effsharp.pipeline.plan import Plan
+
+CONFIG = Path(__file__).parents[2] / "config.yaml"
+SMALL = """
+problems:
+  toy:
+    data: {name: linear_teacher, features: 3, depth: 2, samples: 8}
+    model: {name: mlp, depth: 2, activation: identity}
+    loss: mse
+experiments:
+  study:
+    problems: toy
+    methods:
+      spgd: {lr: 0.1, damping: 1e-3}
+    steps: 5
+    seeds: [0, 1]
+    probes:
+      sharpness: {every: 1}
+"""
+
+
+def plan(old="", new=""):
+    assert old in SMALL
+    return Plan(yaml.safe_load(SMALL.replace(old, new)))
+
+
+@pytest.mark.parametrize("spelling", ["1e-3", "1E-3", "1.0e-3", "0.001", ".1e-2", "'1e-3'"])
+def test_every_spelling_of_a_number_names_the_same_run(spelling):
+    changed = plan("1e-3", spelling)
+    assert changed.specs.keys() == plan().specs.keys()
+    assert {spec.optimizer.damping for spec in changed.specs.values()} == {0.001}
+
+
+def test_a_count_may_have_an_exponent():
+    assert {spec.steps for spec in plan("steps: 5", "steps: 1e3").specs.values()} == {1000}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("damping:", "dampng:", r"methods\.spgd: unknown key 'dampng'.*Allowed: damping, damp.*lr"),
+        ("1e-3", "-1e-3", r"methods\.spgd\.damping: .*greater than 0 \(got -0.001\)"),
+        ("1e-3", "[1e-3, 0]", r"damping: .*greater than 0"),
+        ("1e-3", ".nan", r"damping: .*finite"),
+        ("1e-3", "yes", r"damping: a yes/no"),
+        ("1e-3", "small", r"damping: .*valid number"),
+        ("1e-3", "[]", r"damping: the list is empty"),
+        ("1e-3", "[1e-3, 0.001]", r"damping: 0.001 is listed twice"),
+        ("1e-3", "{log: [1, 2], points: 3}", r"damping: unknown key 'log'.*log10"),
+        (", damping: 1e-3", "", r"spgd\.damping: this key is required"),
+        ("spgd:", "sgdp:", r"unknown optimizer 'sgdp'.*Allowed: adam, gd, kfac"),
+        ("seeds:", "seed:", r"experiments\.study: unknown key 'seed'. Did you mean 'seeds'"),
+        ("[0, 1]", "[0, 0]", r"seeds: a value is listed twice"),
+        ("[0, 1]", "[-1]", r"seeds\.0: .*greater than or equal to 0"),
+        ("problems: toy", "problems: toys", r"unknown problem 'toys'.*Allowed: toy"),
+        ("experiments:", "experiment:", r"config: unknown key 'experiment'"),
+        ("loss: mse", "loss: l2", r"problems\.toy\.loss: .*'mse'"),
+        ("loss: mse", "loss: cross_entropy", r"linear_teacher needs the loss 'mse'"),
+        ("name: mlp, ", "", r"problems\.toy\.model\.name: this key is required: .*mlp"),
+        ("sharpness:", "sharp:", r"unknown probe 'sharp'"),
+        ("every: 1", "at: [9]", r"probes\.sharpness\.at asks for step 9 of 5"),
+        ("every: 1", "only: gd", r"only: unknown method 'gd'"),
+        ("sharpness: {every: 1}", "reruns: {repeat: [x]}", r"reruns: unknown probe 'x'"),
+    ],
+)
+def test_a_bad_setting_is_named_with_what_is_allowed(old, new, message):
+    with pytest.raises(InputError, match=message):
+        plan(old, new)
+
+
+def test_a_repeated_key_is_refused_but_a_merged_one_may_be_overridden(tmp_path):
+    path = tmp_path / "config.yaml"
+    path.write_text("a: &a {x: 1}\nb: &b {<<: *a, x: 2}\nc: {<<: *b, x: 3}\n")
+    assert read_yaml(path) == {"a": {"x": 1}, "b": {"x": 2}, "c": {"x": 3}}
+    path.write_text("a: 1\nb: 2\na: 3\n")
+    with pytest.raises(InputError, match="line 3 repeats the key 'a'"):
+        read_yaml(path)
+
+
+def test_lists_and_ranges_multiply():
+    specs = plan(
+        "lr: 0.1, damping: 1e-3", "lr: [0.1, 1], damping: {log10: [-2, 0], points: 3}"
+    ).specs
+    settings = {(s.optimizer.lr, s.optimizer.damping, s.seed) for s in specs.values()}
+    assert settings == {(a, b, c) for a in (0.1, 1) for b in (0.01, 0.1, 1) for c in (0, 1)}
+
+
+def test_a_run_that_two_experiments_share_has_one_file():
+    config = yaml.safe_load(SMALL)
+    renamed = {"methods": {"mine": {"name": "spgd", "lr": 0.1, "damping": 0.001}}, "seeds": [1, 2]}
+    config["experiments"]["again"] = config["experiments"]["study"] | renamed
+    assert len(Plan(config).result_files(["study", "again"])) == 3
+
+
+def test_the_shipped_config_has_the_papers_seed_counts():
+    experiments = Plan(read_yaml(CONFIG)).experiments
+    counts = {
+        name: len(experiments[name]) for name in ("scaling", "mnist", "damping_sweep", "phase")
+    }
+    assert counts == {"scaling": 6 * 5, "mnist": 4 * 5, "damping_sweep": 20 * 5, "phase": 2 * 15}

@@ -1,0 +1,88 @@
+"""A copy of the project on the small config, driven as a user would drive it."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+import pandas as pd
+import yaml
+from mirror import checksums, made_up_digits
+
+from effsharp.experiments.data.mnist import FILES
+
+REPOSITORY = Path(__file__).parents[1]
+DIGITS = made_up_digits()
+
+
+def overlay(base, changes):
+    if not (isinstance(base, dict) and isinstance(changes, dict)):
+        return changes
+    return base | {key: overlay(base.get(key), value) for key, value in changes.items()}
+
+
+class Project:
+    def __init__(self, root):
+        self.root = root
+        for name in ("src", "scripts", "workflow", "profiles"):
+            shutil.copytree(REPOSITORY / name, root / name)
+        for name in ("Snakefile", "config.yaml"):
+            shutil.copy(REPOSITORY / name, root)
+        self.configure(yaml.safe_load((REPOSITORY / "tests/workflow/small.yaml").read_text()))
+        self.configure({"downloads": {"mirrors": {"mnist": []}}})
+        # The copy takes made-up files for MNIST, since no data set is committed.
+        loader = root / "src/effsharp/experiments/data/mnist.py"
+        for name, checksum in checksums(DIGITS).items():
+            loader.write_text(loader.read_text().replace(FILES.checksums[name], checksum))
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith("EFFSHARP_")}
+        self.environment = inherited | {"no_proxy": "127.0.0.1"}
+
+    def configure(self, changes):
+        path = self.root / "config.yaml"
+        config = overlay(yaml.safe_load(path.read_text()), changes)
+        path.write_text(yaml.dump(config, sort_keys=False))
+
+    @contextmanager
+    def edited(self, name, addition=""):
+        """Put the file back afterwards, its modification time included."""
+        path = self.root / name
+        content, status = path.read_bytes(), path.stat()
+        path.write_bytes(content + addition.encode())
+        try:
+            yield
+        finally:
+            path.write_bytes(content)
+            os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+
+    def start(self, *arguments, **variables):
+        return subprocess.Popen(
+            [Path(sys.executable).with_name("snakemake"), *arguments],
+            cwd=self.root,
+            env=self.environment | variables,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            start_new_session=True,
+        )
+
+    def snakemake(self, *arguments, succeeds=True, **variables):
+        process = self.start(*arguments, **variables)
+        output, _ = process.communicate(timeout=900)
+        assert (process.returncode == 0) == succeeds, output[-6000:]
+        return output
+
+    def stale(self, *arguments, **variables):
+        """The first output of each job that a run would execute."""
+        output = self.snakemake("--dry-run", *arguments, **variables)
+        return set(re.findall(r"^ +output: ([^,\n]+)", output, re.MULTILINE))
+
+    def results(self):
+        paths = (self.root / "results/runs").rglob("*.json")
+        return {str(path.relative_to(self.root)): json.loads(path.read_text()) for path in paths}
+
+    def csv(self, name):
+        return pd.read_csv(self.root / name)

@@ -1,0 +1,159 @@
+"""One build of the small config from nothing, and what is stale after each kind of edit."""
+
+import shutil
+import subprocess
+import sys
+
+import pytest
+from mirror import serve
+from project import DIGITS, Project
+
+pytestmark = pytest.mark.xdist_group("build")
+
+COLUMNS = {
+    "figures/fig4.csv": "step epsilon delta mu_min s_eff ideal_bound general_bound",
+    "figures/fig9.csv": "method lr seed step loss accuracy",
+    "paper_tables/table5.csv": "width params s_eff_mean ideal_bound_mean general_bound_mean "
+    "ideal_holds general_holds",
+    "paper_tables/table7.csv": "params s_eff_mean rayleigh_lower_mean",
+    "paper_tables/claims.csv": "id paper location claim printed measured verdict evidence",
+}
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("a folder é"))
+    with serve(DIGITS) as (url, _):
+        project.configure({"downloads": {"mirrors": {"mnist": [url]}}})
+        project.snakemake("--cores", "8")
+    return project
+
+
+def runs_among(outputs):
+    return {path for path in outputs if path.startswith("results/runs/")}
+
+
+def test_every_artifact_is_there(built):
+    figures = [
+        f"figures/fig{n}.{kind}" for n in [*range(1, 12), 13, 14] for kind in ("pdf", "png", "csv")
+    ]
+    tables = [
+        f"paper_tables/table{n}.{kind}" for n in (3, 4, 5, 7) for kind in ("csv", "tex", "md")
+    ]
+    assert all((built.root / name).stat().st_size > 100 for name in figures + tables)
+    for name, columns in COLUMNS.items():
+        assert set(columns.split()) <= set(built.csv(name).columns)
+
+
+def test_figure_4_has_the_papers_values(built):
+    s_eff = built.csv("figures/fig4.csv").set_index("step").loc[[0, 50, 100], "s_eff"]
+    assert s_eff.tolist() == pytest.approx([902.42, 258.48, 1079.76], rel=1e-4)
+
+
+def test_full_size_runs_decide_claims_and_reduced_ones_do_not(built):
+    claims = built.csv("paper_tables/claims.csv").set_index("id")
+    assert claims.index.is_unique
+    assert len(claims) >= 40
+    verdicts = claims.loc[["trace_s_eff", "trace_conditioning", "table5_s_eff_w5"], "verdict"]
+    assert verdicts.tolist() == ["reproduced", "differs", "not_run"]
+
+
+def test_table_3_counts_the_parameters_that_were_trained(built):
+    counts = built.csv("paper_tables/table3.csv").set_index("Setting").loc["Parameters"]
+    assert {int(n) for n in counts} <= {result["params"] for result in built.results().values()}
+
+
+def test_a_diverged_run_is_recorded(built):
+    statuses = built.csv("figures/fig2.csv").groupby("lr")["status"].first().to_dict()
+    assert statuses == {0.1: "finished", 50: "diverged"}
+
+
+def test_a_second_run_does_nothing_even_after_a_touch(built):
+    for folder in ("src", "scripts", "workflow", "data"):
+        for path in (built.root / folder).rglob("*"):
+            path.touch()
+    (built.root / "config.yaml").touch()
+    assert "Nothing to be done" in built.snakemake()
+
+
+def test_editing_a_script_redraws_its_figure_alone(built):
+    with built.edited("scripts/figures/fig4.py", "# edited\n"):
+        assert built.stale() == {"figures/fig4.pdf"}
+
+
+def test_editing_a_printed_value_touches_the_claims_alone(built):
+    with built.edited("workflow/claims/bounds.yaml", "# edited\n"):
+        assert built.stale() == {"results/claims/bounds.csv", "paper_tables/claims.csv"}
+
+
+def test_adding_a_seed_runs_that_seed(built):
+    with built.edited("config.yaml"):
+        built.configure({"experiments": {"scaling": {"seeds": [0, 1, 7]}}})
+        stale = built.stale()
+    assert [path.endswith("_seed7.json") for path in runs_among(stale)] == [True] * 3
+    assert {path for path in stale if path.startswith("figures")} == {"figures/fig11.pdf"}
+
+
+@pytest.mark.parametrize(
+    ("source", "optimizer"),
+    [
+        ("optim/spgd.py", "spgd"),
+        ("optim/kfac.py", "kfac"),
+        ("experiments/optimizers/adam.py", "adam"),
+    ],
+)
+def test_editing_an_optimizer_reruns_its_runs_and_no_others(built, source, optimizer):
+    expected = {
+        p for p, r in built.results().items() if r["spec"]["optimizer"]["name"] == optimizer
+    }
+    with built.edited(f"src/effsharp/{source}", "# edited\n"):
+        assert runs_among(built.stale()) == expected != set()
+
+
+def test_a_target_pulls_in_no_other_targets_runs(built):
+    with built.edited("src/effsharp/optim/spgd.py", "# edited\n"):
+        assert runs_among(built.stale("quick")) == set()
+
+
+def test_one_core_gives_the_numbers_of_eight(built, tmp_path):
+    project = Project(tmp_path)
+    project.snakemake("figures/fig10.pdf", "--cores", "1")
+    reference = built.results()
+    assert len(project.results()) > 10
+    for path, result in project.results().items():
+        for records in (result["records"], reference[path]["records"]):
+            del records["training"]["cpu_seconds"]
+        assert result["records"] == reference[path]["records"]
+
+
+def test_publish_writes_the_gallery_and_the_claims(built):
+    built.snakemake("publish")
+    gallery = (built.root / "docs/gallery.md").read_text()
+    assert "![fig4](figures/fig4.png)" in gallery
+    assert (built.root / "paper_tables/table5.md").read_text() in gallery
+    assert (built.root / "docs/figures/fig4.png").exists()
+    assert "| reproduced |" in (built.root / "docs/claims.md").read_text()
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="LaTeX is not installed")
+def test_every_table_compiles(built, tmp_path):
+    tables = "\\clearpage\n".join(
+        p.read_text() for p in (built.root / "paper_tables").glob("*.tex")
+    )
+    preamble = r"\documentclass{article}\usepackage{array,booktabs,graphicx,longtable}"
+    (tmp_path / "all.tex").write_text(rf"{preamble}\begin{{document}}{tables}\end{{document}}")
+    command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "all.tex"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")
+    assert done.returncode == 0, done.stdout[-2000:]
+
+
+def test_planning_and_scripts_never_load_torch(built):
+    program = (
+        "import importlib, pathlib, sys, effsharp.cli as cli\n"
+        "cli.Plan(cli.read_yaml('config.yaml'))\n"
+        "for path in pathlib.Path('scripts').glob('*/*.py'):\n"
+        "    importlib.import_module('.'.join(path.with_suffix('').parts))\n"
+        "print('scripts.figures.fig4' in sys.modules, 'torch' in sys.modules)"
+    )
+    output = subprocess.check_output([sys.executable, "-c", program], cwd=built.root, text=True)
+    assert output.split() == ["True", "False"]

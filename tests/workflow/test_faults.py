@@ -1,0 +1,103 @@
+"""The workflow when the config is wrong, the data is absent, a job crashes or the user stops it."""
+
+import contextlib
+import os
+import signal
+import time
+
+import psutil
+import pytest
+from mirror import serve
+from project import Project
+
+pytestmark = pytest.mark.xdist_group("faults")
+
+
+@pytest.fixture
+def project(tmp_path):
+    return Project(tmp_path)
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def session_members(leader):
+    members = []
+    for process in psutil.process_iter():
+        with contextlib.suppress(psutil.Error, ProcessLookupError):
+            if os.getsid(process.pid) == leader and process.status() != psutil.STATUS_ZOMBIE:
+                members.append(process)
+    return members
+
+
+def test_a_bad_config_stops_before_any_job(project):
+    project.configure({"experiments": {"damping": {"methods": {"spgd": {"damping": -1}}}}})
+    output = project.snakemake("figures/fig4.pdf", succeeds=False)
+    assert "experiments.damping.methods.spgd.damping: Input should be greater than 0" in output
+    assert "Traceback" not in output
+    assert not (project.root / "results").exists()
+
+
+def test_without_mnist_the_rest_is_built_and_the_gap_is_named(project):
+    with serve({}) as (url, requests):
+        project.configure({"downloads": {"mirrors": {"mnist": [url]}}})
+        ending = project.snakemake("paper").strip().splitlines()[-2:]
+        assert ending[0].startswith("Left out: fig9, section5_10")
+        assert "the download failed" in ending[1]
+        assert "set EFFSHARP_DATA" in ending[1]
+        assert (project.root / "figures/fig14.pdf").exists()
+        claims = project.csv("paper_tables/claims.csv").set_index("id")
+        assert claims.loc["mnist_lead", "evidence"] == "Not run: MNIST was not available."
+
+        assert ending[1] in project.snakemake("figures/fig9.pdf", succeeds=False)
+        assert len(requests) == 2
+
+        again = project.snakemake("paper", EFFSHARP_OFFLINE="1")
+        assert "Nothing to be done" in again
+        assert "Left out: fig9" in again
+        refusal = project.snakemake("figures/fig9.pdf", succeeds=False, EFFSHARP_OFFLINE="1")
+        assert "set EFFSHARP_DATA" in refusal
+        assert len(requests) == 2
+
+
+def test_a_crash_fails_its_job_with_the_cause_and_the_others_finish(project):
+    crash = "\nSettings.build = lambda *arguments: 1 / 0\n"
+    with project.edited("src/effsharp/experiments/optimizers/adam.py", crash):
+        output = project.snakemake("paper_tables/table4.md", succeeds=False)
+    assert "ZeroDivisionError" in output
+    assert "logs/runs/linear_teacher/adam" in output
+    finished = {result["spec"]["optimizer"]["name"] for result in project.results().values()}
+    assert finished == {"gd", "spgd", "natural_gradient"}
+
+
+@pytest.mark.parametrize(
+    "stop",
+    [lambda pid: os.killpg(pid, signal.SIGINT), lambda pid: os.kill(pid, signal.SIGKILL)],
+    ids=["ctrl-c", "kill"],
+)
+def test_the_same_command_carries_on_after_a_stop(project, stop):
+    # Once two runs have finished, the next ones hang for as long as the variable is set.
+    hang = (
+        "\nimport os, pathlib, time\n"
+        "if os.environ.get('HANG') and len(list(pathlib.Path('results').rglob('*.json'))) >= 2:\n"
+        "    pathlib.Path('hanging').touch()\n"
+        "    time.sleep(600)\n"
+    )
+    command = ("paper_tables/table5.md", "--cores", "1")
+    with project.edited("src/effsharp/experiments/training.py", hang):
+        process = project.start(*command, HANG="1")
+        wait_until((project.root / "hanging").exists)
+        assert "LockException" in project.snakemake(*command, succeeds=False)
+        stop(process.pid)
+        process.communicate(timeout=60)
+        wait_until(lambda: not session_members(process.pid), seconds=30)
+        before = project.results()
+        project.snakemake(*command)
+    assert len(before) == 2
+    assert len(project.results()) == 6
+    assert before.items() <= project.results().items()
+    assert not list(project.root.rglob("*.partial"))
