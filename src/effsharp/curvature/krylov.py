@@ -25,12 +25,18 @@ class Krylov:
 
     C is symmetric in exact arithmetic. Its lower triangle gives the Ritz pairs. What the upper
     triangle adds is evidence of rounding or of an inexact operator, and counts in their errors.
+    `scale` is the size of the locked eigenvalues, whose rounding is in every product too.
     """
 
     def __init__(
-        self, pencil: Pencil, start: Tensor, wanted: int, locked: Sequence[VectorAndDual] = ()
+        self,
+        pencil: Pencil,
+        start: Tensor,
+        wanted: int,
+        locked: Sequence[VectorAndDual],
+        scale: float,
     ) -> None:
-        self._pencil, self._locked = pencil, locked
+        self._pencil, self._locked, self._scale = pencil, locked, scale
         size, device = pencil.layout.size, pencil.layout.device
         self._dimension = size - len(locked)
         vector_bytes = size * pencil.dtype.itemsize * (1 if pencil.metric is None else 2)
@@ -76,7 +82,7 @@ class Krylov:
     @property
     def rounding(self) -> float:
         """The size of error that the products' precision allows."""
-        return 4 * torch.finfo(self._pencil.layout.dtype).eps * self.radius
+        return 4 * torch.finfo(self._pencil.layout.dtype).eps * max(self.radius, self._scale)
 
     @property
     def exhausted(self) -> bool:
@@ -124,7 +130,7 @@ class Krylov:
         self.size, self._coupled_from = k, 0
 
     def _set_next(self, dual: Tensor) -> None:
-        for locked, locked_dual in self._locked:
+        for locked, locked_dual in 2 * list(self._locked):  # one pass leaves its own rounding
             dual.sub_(locked_dual, alpha=dot(locked, dual))
         self._next_dual = dual
         self._next, self._beta = self._pencil.solve(dual)

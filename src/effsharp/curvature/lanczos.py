@@ -22,6 +22,8 @@ MAX_STEPS = 1000
 _OVERTAKING_MARGIN = 0.05
 # for any eigenvector whose share of the noise is at least this fraction of the typical 1/√d.
 _UNLUCKY_SHARE = 0.1
+# In P's inner product a share can be smaller still, by the root of P's condition number.
+_METRIC_SKEW = 1e-3
 # Keeps the start apart from what a script that is seeded with the same number has drawn.
 _SEED_OFFSET = 0x1A2C_0000
 
@@ -64,7 +66,7 @@ class Lanczos:
         found = self._run(end, count, generator)
         # One Krylov space holds one vector of each eigenspace, so look again beside those found.
         while count > 1 and len(found) < self.pencil.layout.size:
-            (extra,) = self._run(end, 1, generator, locked=[pair.vectors for pair in found])
+            (extra,) = self._run(end, 1, generator, locked=found)
             lead = _outwardness(extra.value, end) - _outwardness(found[:count][-1].value, end)
             if len(found) >= count and lead <= extra.error + found[count - 1].error:
                 break
@@ -77,9 +79,15 @@ class Lanczos:
         count: int,
         generator: torch.Generator,
         start: Tensor | None = None,
-        locked: Sequence[VectorAndDual] = (),
+        locked: Sequence[Eigenpair] = (),
     ) -> list[Eigenpair]:
-        krylov = Krylov(self.pencil, self._first_dual(generator, start), count, locked)
+        krylov = Krylov(
+            self.pencil,
+            self._first_dual(generator, start),
+            count,
+            locked=[pair.vectors for pair in locked],
+            scale=max((abs(pair.value) for pair in locked), default=0.0),
+        )
         with Progress("Lanczos", "steps") as progress:
             for step in range(1, self.max_steps + 1):
                 krylov.step()
@@ -131,11 +139,13 @@ class Lanczos:
             inner, sign = (0, -1) if krylov.values[-1] == krylov.radius else (-1, 1)
             resolved = krylov.residual(inner) <= max(self.tol * krylov.radius, self.floor)
             return resolved or krylov.excludes(sign * krylov.radius, share)
-        if not warm:
-            return True
         outer, sign = (-1, 1) if end == "largest" else (0, -1)
-        beyond = krylov.values[outer] + sign * _OVERTAKING_MARGIN * krylov.radius
-        return krylov.excludes(beyond, share)
+        edge, reach = krylov.values[outer], sign * krylov.radius
+        # A start that lies almost wholly in one large cluster has a small residual at once.
+        faint = share if self.pencil.metric is None else share * _METRIC_SKEW
+        if not krylov.excludes(edge + reach, faint):
+            return False
+        return not warm or krylov.excludes(edge + _OVERTAKING_MARGIN * reach, share)
 
     def _eigenpair(self, krylov: Krylov, index: int, finished: bool) -> Eigenpair:
         value = float(krylov.values[index])

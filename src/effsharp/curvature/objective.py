@@ -48,7 +48,7 @@ class Objective:
         roots = [model, loss_fn] if isinstance(loss_fn, nn.Module) else [model]
         self.isolation = Isolation(roots, self.layout.device, dtype)
         self._least_dtype = dtype
-        self._versions = [p._version for p in self.layout.parameters]
+        self._versions = self._weight_versions()
         self._kept: Graph | None = None
         self._value: float | None = None
         with self.isolation:
@@ -74,7 +74,7 @@ class Objective:
 
     def graphs(self, record: bool = False) -> Iterator[Graph]:
         """The graph of each batch, with its layers' calls if `record`. Use inside `isolation`."""
-        if self._versions != [p._version for p in self.layout.parameters]:
+        if self._versions != self._weight_versions():
             raise RuntimeError("the weights have changed since this curvature was set up")
         if self._batch_count == 1:
             if self._kept is None or (record and self._kept.calls is None):
@@ -97,6 +97,7 @@ class Objective:
                     examples=self.samples,
                     record=record,
                 )
+                self._versions = self._weight_versions()  # max_norm rescales in the forward pass
                 total += graph.value
                 yield graph
                 del graph
@@ -109,6 +110,9 @@ class Objective:
                 "the data: shuffling, augmentation or noise draws from a generator that cannot "
                 "be reset. Pass list(data) to fix the batches."
             )
+
+    def _weight_versions(self) -> list[int]:
+        return [p._version for p in self.layout.parameters]
 
     def _weight(self, batch: Batch) -> float:
         if self.loss.is_sum or self._batch_count == 1:

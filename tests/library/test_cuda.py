@@ -1,0 +1,61 @@
+import copy
+
+import pytest
+import torch
+from library.oracle import flat
+from library.problems import classifier, cut, train
+from pytest import approx
+
+import effsharp
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+
+
+@pytest.mark.parametrize(
+    "name", [None, "empirical_fisher", "gauss_newton", "diagonal_fisher", "block_fisher", "kfac"]
+)
+def test_measurements_match_the_cpu(name):
+    model, loss_fn, data = classifier()
+    expected = effsharp.effective_sharpness(model, loss_fn, data, name, tol=1e-8)
+    state = torch.cuda.get_rng_state()
+    found = effsharp.effective_sharpness(model.cuda(), loss_fn, cut(data, 9, 3), name, tol=1e-8)
+    assert found.value == approx(expected.value, rel=1e-7)
+    assert found.vector.is_cuda
+    assert torch.equal(torch.cuda.get_rng_state(), state)
+
+
+def test_bounds_and_the_spectrum_match_the_cpu():
+    def measure(*problem):
+        operator = effsharp.Curvature(*problem, preconditioner="empirical_fisher")
+        bounds = vars(effsharp.stability_bounds(*problem, tol=1e-8))
+        return [*bounds.values(), operator.trace().value, *operator.density(1, 4).nodes]
+
+    model, loss_fn, data = classifier()
+    expected = measure(model, loss_fn, data)
+    assert measure(model.cuda(), loss_fn, data) == approx(expected)
+
+
+def test_monitored_training_matches_the_cpu():
+    model, loss_fn, data = classifier()
+    results = []
+    for device in ("cpu", "cuda"):
+        problem = copy.deepcopy(model).to(device), loss_fn, tuple(t.to(device) for t in data)
+        optimizer = torch.optim.AdamW(problem[0].parameters())
+        monitor = effsharp.Monitor(*problem, optimizer, every=1, tol=1e-8)
+        train(*problem, optimizer, 3)
+        effsharp.optim.NaturalGradient(*problem[:2], 0.1, 0.1).step(*problem[2])
+        results.append([*monitor.to_frame()["s_eff"], *flat(problem[0].parameters()).tolist()])
+    assert results[1] == approx(results[0])
+
+
+def test_kfac_does_not_wait_for_the_device_between_rebuilds():
+    model, loss_fn, data = classifier()
+    optimizer = effsharp.optim.KFAC(model.cuda(), loss_fn, 0.01, 0.1, 5, momentum=0.9, clip=1.0)
+    x, y = (t.cuda() for t in data)
+    first = optimizer.step(x, y)
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        second = optimizer.step(x, y)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert second < first
