@@ -56,4 +56,7 @@ rule publish:
 
 
 onstart:
-    preload(training=any(job.name == "run" for job in workflow.dag.needrun_jobs()))
+    # The runs that wait for a download are not in the graph yet.
+    preload(
+        training=any(job.name in ("run", "download") for job in workflow.dag.needrun_jobs())
+    )

@@ -130,7 +130,7 @@ def test_reruns_tell_chaos_from_stability(damping, chaotic):
     ]
     losses = np.reshape(twins["loss"], (4, -1))
     assert 0 < np.ptp(losses[:, 0]) < 1e-6 * losses[0, 0]
-    assert (np.ptp(losses[:, -1]) > 1e-3 * losses[:, -1].max()) == chaotic
+    assert (np.ptp(losses[:, -1]) > 1e-3 * losses[0, 0]) == chaotic
 
 
 @pytest.mark.filterwarnings("ignore:.*converge")

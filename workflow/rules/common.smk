@@ -1,7 +1,7 @@
 # The functions behind the rules.
 
 import atexit
-from functools import cache
+from functools import cache, partial
 
 from effsharp.errors import InputError
 from effsharp.experiments.config import read_yaml
@@ -73,30 +73,29 @@ def experiments_run_for(artifact):
 def artifact_results(wildcards):
     experiments = experiments_run_for(wildcards.name)
     if reason := obstacle(experiments):
-        sys.exit(f"Cannot build {wildcards.name}: {reason}")
+        # After a download, Snakemake swallows an exception's message, so it is printed on exit.
+        left_out[wildcards.name] = reason
+        sys.exit(1)
     return PLAN.result_files(experiments)
 
 
+def artifact_if_possible(name, wildcards):
+    if reason := obstacle(experiments_run_for(name)):
+        left_out[name] = reason
+        return []
+    return f"figures/{name}.pdf" if name in FIGURES else f"paper_tables/{name}.tex"
+
+
 def target_files(target):
-    """The input function of a named target. It leaves out what lacks its data, and notes that."""
-
-    def files(wildcards):
-        wanted = []
-        for name in filter(ARTIFACTS.__contains__, TARGETS[target]):
-            path = f"figures/{name}.pdf" if name in FIGURES else f"paper_tables/{name}.tex"
-            if reason := obstacle(experiments_run_for(name)):
-                left_out[name] = reason
-            else:
-                wanted.append(path)
-        return [*wanted, "paper_tables/claims.csv"]
-
-    return files
+    """The inputs of a named target: a function each, so that a download holds up no other."""
+    names = [name for name in TARGETS[target] if name in ARTIFACTS]
+    return [*(partial(artifact_if_possible, name) for name in names), "paper_tables/claims.csv"]
 
 
 def report_left_out():
     for reason in dict.fromkeys(left_out.values()):
         names = ", ".join(name for name in left_out if left_out[name] == reason)
-        print(f"\nLeft out: {names}, and their claims.\n{reason}", file=sys.stderr)
+        print(f"\nLeft out: {names}.\n{reason}", file=sys.stderr)
 
 
 def topic_obstacle(wildcards):

@@ -1,18 +1,11 @@
 """Reruns from starting weights perturbed at the level of rounding. They show what is chaotic."""
 
-from __future__ import annotations
-
-import copy
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from pydantic import PositiveFloat, PositiveInt
 
 from effsharp.experiments.components import Probe
 from effsharp.experiments.run import Observer, Run
-
-if TYPE_CHECKING:
-    from torch import Generator, nn
 
 
 class Settings(Probe):
@@ -44,29 +37,20 @@ class _Twins(Observer):
             return
         import torch
 
-        from effsharp.experiments.training import train
+        from effsharp.experiments.training import prepare, train
 
         run, spec = self.run, self.run.spec
         probes = {label: spec.probes[label] for label in self.settings.repeat}
         twin_spec = spec.model_copy(update={"probes": probes})
         noise = torch.Generator().manual_seed(spec.seed)
         for rerun in range(self.settings.count):
-            model = self._perturbed_model(noise)
-            learner = spec.optimizer.build(model, run.learner.loss_fn, spec.steps)
-            twin = Run(twin_spec, run.dataset, learner)
-            with torch.random.fork_rng(devices=[]):
-                train(twin)
+            twin = prepare(twin_spec)
+            for weights in twin.learner.model.parameters():
+                z = torch.randn(weights.shape, generator=noise, dtype=weights.dtype)
+                weights.detach().addcmul_(weights.detach(), z, value=self.settings.size)
+            train(twin)
             for table, rows in twin.records.items():
                 run.records[f"{self.label}.{table}"] += [
                     {"rerun": rerun, **{k: v for k, v in row.items() if k != "cpu_seconds"}}
                     for row in rows
                 ]
-
-    def _perturbed_model(self, noise: Generator) -> nn.Module:
-        import torch
-
-        model = copy.deepcopy(self.run.learner.model)
-        for weights in model.parameters():
-            z = torch.randn(weights.shape, generator=noise, dtype=weights.dtype)
-            weights.detach().addcmul_(weights.detach(), z, value=self.settings.size)
-        return model
