@@ -1,6 +1,7 @@
 """Watch sharpness and effective sharpness while a model trains."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Self
 
@@ -8,10 +9,11 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from effsharp.curvature.batches import Data, as_batches
+from effsharp.curvature.catalogue import build_pencil
 from effsharp.curvature.errors import NonFiniteError, require_count, require_positive, warn
 from effsharp.curvature.estimate import Estimate
 from effsharp.curvature.isolation import substituted
-from effsharp.curvature.lanczos import MAX_STEPS
+from effsharp.curvature.lanczos import MAX_STEPS, Lanczos
 from effsharp.curvature.live_optimizers import (
     is_unpreconditioned,
     reference_group,
@@ -19,8 +21,9 @@ from effsharp.curvature.live_optimizers import (
     stability_threshold,
 )
 from effsharp.curvature.losses import Loss, LossFunction, Reduction
-from effsharp.curvature.measure import top_eigenvalue
+from effsharp.curvature.measure import as_estimate
 from effsharp.curvature.objective import Objective
+from effsharp.curvature.tracking import Tracker
 from effsharp.curvature.vectors import trainable
 
 if TYPE_CHECKING:
@@ -88,7 +91,7 @@ class Monitor:
         self._callback, self._raw_sharpness = callback, raw_sharpness
         self._tol, self._max_steps = tol, max_steps
         self._weights: list[tuple[Tensor, Tensor]] = []
-        self._starts: dict[str, Tensor | None] = {}
+        self._trackers: dict[str, Tracker] = defaultdict(Tracker)
         self.rows: list[Row] = []
         self.step = 0
         self._hooks = [
@@ -106,7 +109,8 @@ class Monitor:
         """Stop measuring. The rows stay."""
         for hook in self._hooks:
             hook.remove()
-        self._weights, self._starts = [], {}
+        self._weights.clear()
+        self._trackers.clear()
 
     def to_frame(self) -> "DataFrame":
         from pandas import DataFrame
@@ -165,13 +169,9 @@ class Monitor:
         )
 
     def _solve(self, name: str, objective: Objective, optimizer: Optimizer | None) -> Estimate:
-        start = self._starts.pop(name, None)
-        if start is not None and len(start) != objective.layout.size:
-            start = None  # parameters have been frozen or unfrozen since
         # Fresh noise at each step, so that one unlucky draw cannot hide an eigenvalue for good.
         seed = objective.seed + self.step
-        estimate = top_eigenvalue(
-            objective, optimizer, 0.0, self._tol, start, self._max_steps, seed
-        )
-        self._starts[name] = estimate.vector
-        return estimate
+        with objective.isolation:
+            pencil = build_pencil(objective, "hessian", optimizer, damping=0.0)
+            solver = Lanczos(pencil, self._tol, seed, self._max_steps)
+            return as_estimate(self._trackers[name].solve(solver), solver, objective)

@@ -218,6 +218,21 @@ def test_shuffling_augmentation_and_dropout_are_frozen(own_generator):
     )
 
 
+def test_randomly_masked_targets_do_not_depend_on_the_models_own_draws():
+    model, loss_fn, data = classifier(40)
+
+    class Masked:
+        def __iter__(self):
+            return ((x, y.masked_fill(torch.rand(10) < 0.5, -100)) for x, y in cut(data, *[10] * 4))
+
+    def draw(*_):
+        torch.rand(3)
+
+    expected = sharpness(model, loss_fn, Masked())
+    model.register_forward_hook(draw)
+    assert sharpness(model, loss_fn, Masked()) == expected
+
+
 def test_data_that_cannot_be_frozen_is_named_as_the_cause():
     model, loss_fn, data = classifier()
     noise = np.random.default_rng(0)

@@ -169,6 +169,13 @@ def test_half_precision_weights_are_measured_in_float32(name, dtype):
     loss_fn(model(x), y).backward()
 
 
+def test_a_compiled_model_is_measured_eagerly():
+    model, loss_fn, data = classifier()
+    compiled = torch.compile(model, backend="aot_eager")
+    loss_fn(compiled(data[0]), data[1]).backward()
+    assert effective_sharpness(compiled, loss_fn, data) == effective_sharpness(model, loss_fn, data)
+
+
 def test_sparse_embeddings():
     model, loss_fn, data = build("tied embedding")
     expected = sharpness(model, loss_fn, data)

@@ -93,14 +93,29 @@ def test_warm_starts_need_fewer_products_for_the_same_values():
     assert frame["products"].sum() < sum(c.products for c in cold)
 
 
-def test_the_top_eigenvalue_is_followed_through_a_crossing():
-    model, loss_fn, data = quadratic([1.0, 0.0, *np.linspace(0, 0.5, 500)])
+def monitored_path(path):
+    """The rows while one eigenvalue follows `path` and the largest of the others stays at 1."""
+    model, loss_fn, data = quadratic([1.0, 0.0, 0.7, *np.linspace(0, 0.5, 500)])
     optimizer = optim.SGD(model.parameters(), lr=0.1)
-    monitor, rising = Monitor(model, loss_fn, data, optimizer, every=1), np.linspace(0.8, 1.3, 11)
-    for value in rising:
+    monitor = Monitor(model, loss_fn, data, optimizer, every=1)
+    for value in path:
         model.eigenvalues[1] = value
         train(model, loss_fn, data, optimizer)
-    assert monitor.to_frame()["sharpness"].tolist() == approx(np.maximum(rising, 1), rel=1e-3)
+    return monitor.to_frame()
+
+
+@pytest.mark.parametrize(
+    "path",
+    [np.linspace(0.905, 1.105, 21), np.linspace(0.2, 1.5, 11), [0.0] * 4 + [1.3] * 3 + [0.0] * 3],
+    ids=["slow", "fast", "sudden"],
+)
+def test_the_top_eigenvalue_is_followed_through_a_crossing(path):
+    assert monitored_path(path)["sharpness"].tolist() == approx(np.maximum(path, 1), rel=1e-3)
+
+
+def test_a_steady_spectrum_is_refined_cheaply_and_searched_at_intervals():
+    products = monitored_path([0.0] * 18)["products"]
+    assert products[products > products[0] / 2].index.tolist() == [0, 1, 9, 17]
 
 
 def test_a_warm_up_from_zero_has_no_threshold_but_a_largest_rate():

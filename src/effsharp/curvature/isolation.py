@@ -1,6 +1,7 @@
 """Run a model so that it is twice differentiable and repeatable, and leave no trace of it."""
 
 import random
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -80,6 +81,8 @@ class Isolation:
         stack.enter_context(torch.inference_mode(False))
         stack.enter_context(torch.enable_grad())
         stack.enter_context(sdpa_kernel(SDPBackend.MATH))
+        if "torch._dynamo" in sys.modules:  # otherwise nothing is compiled, and its import is slow
+            stack.enter_context(torch.compiler.set_stance("force_eager"))
         if torch.is_autocast_enabled(self._device.type):
             stack.enter_context(torch.autocast(self._device.type, enabled=False))
         for module in self._modules:

@@ -14,6 +14,8 @@ from effsharp.curvature.pencil import Pencil
 from effsharp.curvature.progress import Progress
 
 End = Literal["largest", "smallest", "magnitude"]
+# Noise; noise mixed with a guess; or a guess that the caller knows not to have been overtaken.
+Start = Literal["cold", "warm", "trusted"]
 
 MAX_STEPS = 1000
 
@@ -57,37 +59,36 @@ class Lanczos:
     def extreme(self, end: End, start: Tensor | None = None) -> Eigenpair:
         """The eigenpair at one end. `start` is an earlier eigenvector in weight coordinates."""
         self.pencil.begin(self.tol)
-        return self._run(end, 1, private_generator(self.seed), start)[0]
+        first = self.first_dual(private_generator(self.seed), start)
+        return self.run(first, "cold" if start is None else "warm", end)[0]
 
     def several(self, end: End, count: int) -> list[Eigenpair]:
         """The `count` outermost eigenpairs, from the outside in, with their multiplicities."""
         self.pencil.begin(self.tol)
         generator = private_generator(self.seed)
-        found = self._run(end, count, generator)
+        found = self.run(self.pencil.noise(generator), "cold", end, count)
         # One Krylov space holds one vector of each eigenspace, so look again beside those found.
         while count > 1 and len(found) < self.pencil.layout.size:
-            (extra,) = self._run(end, 1, generator, locked=found)
+            (extra,) = self.run(self.pencil.noise(generator), "cold", end, locked=found)
             lead = _outwardness(extra.value, end) - _outwardness(found[:count][-1].value, end)
             if len(found) >= count and lead <= extra.error + found[count - 1].error:
                 break
             found = sorted([*found, extra], key=lambda pair: -_outwardness(pair.value, end))
         return found[:count]
 
-    def _run(
+    def run(
         self,
-        end: End,
-        count: int,
-        generator: torch.Generator,
-        start: Tensor | None = None,
+        first: Tensor,
+        kind: Start,
+        end: End = "largest",
+        count: int = 1,
+        *,
+        runners_up: int = 0,
         locked: Sequence[Eigenpair] = (),
     ) -> list[Eigenpair]:
-        krylov = Krylov(
-            self.pencil,
-            self._first_dual(generator, start),
-            count,
-            locked=[pair.vectors for pair in locked],
-            scale=max((abs(pair.value) for pair in locked), default=0.0),
-        )
+        """Converge `count` pairs from the dual vector `first`. Runners-up come as they are."""
+        scale = max((abs(pair.value) for pair in locked), default=0.0)
+        krylov = Krylov(self.pencil, first, count, [pair.vectors for pair in locked], scale)
         with Progress("Lanczos", "steps") as progress:
             for step in range(1, self.max_steps + 1):
                 krylov.step()
@@ -96,16 +97,18 @@ class Lanczos:
                 done = krylov.exhausted or (
                     len(wanted) == count
                     and all(self._settled(krylov, index) for index in wanted)
-                    and self._nothing_beyond(krylov, end, warm=start is not None)
+                    and (kind == "trusted" or self._nothing_beyond(krylov, end, kind == "warm"))
                 )
                 progress.advance(value=krylov.values[order[0]], error=krylov.residual(wanted[-1]))
                 if done or step == self.max_steps:
                     break
                 if krylov.size == krylov.capacity:
                     krylov.restart(order[: (count + krylov.capacity) // 2])
-        return [self._eigenpair(krylov, index, done or count > 1) for index in wanted]
+        reported = order[: count + runners_up]
+        return [self._eigenpair(krylov, index, done or count > 1) for index in reported]
 
-    def _first_dual(self, generator: torch.Generator, start: Tensor | None) -> Tensor:
+    def first_dual(self, generator: torch.Generator, start: Tensor | None) -> Tensor:
+        """Noise, mixed half and half with `start` if there is one."""
         noise = self.pencil.noise(generator)
         if start is None:
             return noise

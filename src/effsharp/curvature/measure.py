@@ -77,7 +77,10 @@ def effective_sharpness(
     """
 
     def measure(objective: Objective, start: Tensor | None) -> Estimate:
-        return top_eigenvalue(objective, preconditioner, damping, tol, start, max_steps)
+        with objective.isolation:
+            pencil = build_pencil(objective, "hessian", preconditioner, damping)
+            solver = Lanczos(pencil, tol, seed, max_steps)
+            return as_estimate(solver.extreme("largest", start), solver, objective)
 
     require_positive(tol=tol)
     objective = Objective(model, loss_fn, data, reduction, seed)
@@ -89,22 +92,6 @@ def effective_sharpness(
         return measure(Objective(model, loss_fn, subset, reduction, seed), estimate.vector).value
 
     return dataclasses.replace(estimate, spread=jackknife_error(objective, spread, on_subset))
-
-
-def top_eigenvalue(
-    objective: Objective,
-    preconditioner: PreconditionerChoice | None,
-    damping: float,
-    tol: float,
-    start: Tensor | None,
-    max_steps: int,
-    seed: int | None = None,
-) -> Estimate:
-    """λ_max(P⁻¹H). `seed` draws the solver's start, and defaults to that of the objective."""
-    with objective.isolation:
-        pencil = build_pencil(objective, "hessian", preconditioner, damping)
-        solver = Lanczos(pencil, tol, objective.seed if seed is None else seed, max_steps)
-        return as_estimate(solver.extreme("largest", start), solver, objective)
 
 
 def as_estimate(pair: Eigenpair, solver: Lanczos, objective: Objective) -> Estimate:

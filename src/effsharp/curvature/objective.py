@@ -1,5 +1,6 @@
 """A loss on all the data, as one fixed function of the trainable parameters."""
 
+import itertools
 import math
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -22,6 +23,7 @@ MATRICES = ("hessian", "gauss_newton", "empirical_fisher")
 
 # Keeps dropout masks apart from what a script that is seeded with the same number has drawn.
 _SEED_OFFSET = 0x5EED_0000
+_SEED_STRIDE = 1_000_003
 
 
 class Objective:
@@ -120,7 +122,9 @@ class Objective:
         return self.loss.denominator(batch.target, batch.size) / self._denominator
 
     def batches(self) -> Iterator[Batch]:
-        self.isolation.reseed(self.seed + _SEED_OFFSET)
+        """One pass over the data, the same every time. Use inside `isolation`."""
+        seeds = itertools.count(_SEED_OFFSET + _SEED_STRIDE * self.seed)
+        self.isolation.reseed(next(seeds))
         with ExitStack() as stack:
             for owner in (self.data, getattr(self.data, "sampler", None)):
                 if isinstance(generator := getattr(owner, "generator", None), torch.Generator):
@@ -128,6 +132,8 @@ class Objective:
             for item in self.data:
                 if (batch := Batch.of(item)).size:
                     yield batch.to(self.layout.device, self._least_dtype)
+                # The next batch must not depend on what the model drew for this one.
+                self.isolation.reseed(next(seeds))
 
     def _take_census(self) -> None:
         self.samples, self._batch_count, self._denominator = 0, 0, 0.0
