@@ -17,6 +17,7 @@ configfile: str(ROOT / "config.yaml")
 
 include: "workflow/rules/catalogue.smk"
 include: "workflow/rules/common.smk"
+include: "workflow/rules/jobs.smk"
 include: "workflow/rules/runs.smk"
 include: "workflow/rules/artifacts.smk"
 include: "workflow/rules/claims.smk"
@@ -41,22 +42,28 @@ rule quick:
         target_files("quick"),
 
 
+rule cifar:
+    """CIFAR-10: the paper's size under the gpu and slurm profiles, otherwise a reduced one."""
+    input:
+        target_files("cifar"),
+
+
+rule resnet18:
+    """Effective sharpness at 11.2 million parameters, on a CPU. Not part of the default target."""
+    input:
+        target_files("resnet18"),
+
+
 rule publish:
     """Refresh the gallery and the claims in docs/."""
     input:
-        figures=[f"figures/{name}.png" for name in FIGURES],
-        captions=[caption_file(name) for name in FIGURES],
-        tables=[f"paper_tables/{name}.md" for name in TABLES],
-        claims="paper_tables/claims.md",
+        target_files("all"),
     log:
         "logs/publish.log",
     localrule: True
     run:
-        publish_docs(input, log)
+        publish_docs(log)
 
 
 onstart:
-    # The runs that wait for a download are not in the graph yet.
-    preload(
-        training=any(job.name in ("run", "download") for job in workflow.dag.needrun_jobs())
-    )
+    prepare_workers()

@@ -29,6 +29,23 @@ problems:
     data: {name: mnist, samples: 2000}
     model: {name: mlp, depth: 2, width: 64, activation: tanh}
     loss: cross_entropy
+  cifar: &cifar # 11,173,962 parameters
+    data: {name: cifar10, samples: 50000}
+    model: {name: resnet18}
+    loss: cross_entropy
+  cifar_validation: # give this to cifar_screen and cifar_period to select without the test set
+    <<: *cifar
+    data: {name: cifar10, samples: 45000, validation: true, test_samples: 5000}
+  cifar_reduced: &cifar_reduced # 176,402 parameters
+    <<: *cifar
+    data: {name: cifar10, samples: 2000, test_samples: 1000}
+    model: {name: resnet18, width: 8}
+  cifar_reduced_validation:
+    <<: *cifar_reduced
+    data: {name: cifar10, samples: 2000, validation: true, test_samples: 1000}
+  cifar_brief:
+    <<: *cifar
+    data: {name: cifar10, samples: 1024, test_samples: 500}
 
 experiments:
   edge: # Fig. 2
@@ -181,6 +198,91 @@ experiments:
     probes:
       fisher: {name: spectrum, of: empirical_fisher, at: [0]}
 
+  cifar_screen: &screen # Table VIII
+    <<: &paper_size
+      problems: cifar
+      batch_size: 256
+      seeds: [42]
+      device: cuda
+      resources: {mem_mb: 12000, runtime: 180}
+    methods:
+      kfac:
+        <<: &kfac {name: kfac, period: 10, momentum: 0.9, weight_decay: 5e-4, clip: 1}
+        lr: [0.01, 0.05, 0.1]
+        damping: [0.001, 0.01, 0.05]
+    epochs: 5
+    probes:
+      accuracy: &each_epoch {every: 1, unit: epoch}
+
+  cifar_period: # Table VIII: the winner, at the update period that the paper says fails
+    <<: *screen
+    methods:
+      kfac:
+        <<: *kfac
+        period: 50
+        select: &winner {from: cifar_screen, metric: accuracy.accuracy, goal: max, over: [lr, damping]}
+
+  cifar_final: # Fig. 12, Table VI
+    <<: *paper_size
+    methods: &final_methods
+      kfac: {<<: *kfac, select: *winner}
+      sgd: &sgd {name: gd, lr: 0.1, momentum: 0.9, weight_decay: 5e-4}
+      sgd_cosine: {<<: *sgd, schedule: cosine, warmup: 0.2}
+      sgd_clipped: {<<: *sgd, clip: 1}
+    epochs: 25
+    probes:
+      accuracy: *each_epoch
+      sharpness: &paper_sharpness {<<: *each_epoch, mode: eval, samples: 64, tol: 1e-2}
+      effective_sharpness: &own_edge {<<: *each_epoch, mode: train, samples: 256, tol: 1e-2, raw: true}
+      bounds: &few_bounds {<<: *paper_sharpness, every: null, at: [1, 5, 25], damping: 1e-3, only: kfac}
+
+  cifar_screen_reduced: &screen_reduced
+    <<: # the first of these takes precedence
+      - &reduced_size
+        problems: cifar_reduced
+        batch_size: 128
+        seeds: [42]
+        device: cpu
+        resources: {mem_mb: 2000, runtime: 30}
+      - *screen
+
+  cifar_period_reduced:
+    <<: *screen_reduced
+    methods:
+      kfac: {<<: *kfac, period: 50, select: &winner_reduced {<<: *winner, from: cifar_screen_reduced}}
+
+  cifar_final_reduced:
+    <<: *reduced_size
+    methods:
+      <<: *final_methods
+      kfac: {<<: *kfac, select: *winner_reduced}
+    epochs: 25
+    probes:
+      accuracy: *each_epoch
+      sharpness: *paper_sharpness
+      effective_sharpness: {<<: *own_edge, samples: 64}
+      bounds: *few_bounds
+
+  resnet18: # ext_resnet18: the full-width network, briefly, on a CPU
+    problems: cifar_brief
+    methods:
+      kfac: {<<: *kfac, lr: 0.1, damping: 1e-3}
+    batch_size: 64
+    epochs: 3
+    seeds: [42]
+    resources: {mem_mb: 12000, runtime: 90}
+    probes:
+      accuracy: *each_epoch
+      bounds:
+        <<: &last_update {at: [-1], samples: 64, tol: 1e-2}
+        mode: eval
+        damping: 1e-3
+      kfac_train: {<<: *last_update, name: effective_sharpness, mode: train, raw: true}
+      kfac_eval: {<<: *last_update, name: effective_sharpness, mode: eval, raw: true}
+
+# Whether CUDA jobs may be scheduled. The gpu and slurm profiles turn it on.
+cuda: false
+
 downloads:
   attempts: 3
   timeout: 30 # seconds
@@ -188,3 +290,5 @@ downloads:
     mnist:
       - https://ossci-datasets.s3.amazonaws.com/mnist
       - https://storage.googleapis.com/cvdf-datasets/mnist
+    cifar10:
+      - https://www.cs.toronto.edu/~kriz

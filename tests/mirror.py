@@ -1,4 +1,4 @@
-"""Small files in MNIST's format, and a loopback server that offers them."""
+"""Small files in the data sets' formats, and a loopback server that offers them."""
 
 import gzip
 import hashlib
@@ -23,6 +23,19 @@ def made_up_digits(count=60):
         )
         files[f"{prefix}-labels-idx1-ubyte.gz"] = struct.pack(">2i", 2049, count) + labels.tobytes()
     return {name: gzip.compress(content, mtime=0) for name, content in files.items()}
+
+
+def write_made_up_images(path, count=40, source="made-up images"):
+    """A small `cifar10.npz`. Each image's brightness tells its label."""
+    random = np.random.default_rng(0)
+    arrays = {"source": source}
+    for split in ("train", "test"):
+        arrays[f"y_{split}"] = labels = random.integers(0, 10, count, dtype=np.uint8)
+        noise = random.integers(0, 25, (count, 32, 32, 3), dtype=np.uint8)
+        arrays[f"x_{split}"] = noise + 25 * labels[:, None, None, None]
+    path.parent.mkdir(parents=True, exist_ok=True)
+    np.savez(path, **arrays)
+    return arrays
 
 
 def checksums(files):

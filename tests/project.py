@@ -33,7 +33,7 @@ class Project:
         for name in ("Snakefile", "config.yaml"):
             shutil.copy(REPOSITORY / name, root)
         self.configure(yaml.safe_load((REPOSITORY / "tests/workflow/small.yaml").read_text()))
-        self.configure({"downloads": {"mirrors": {"mnist": []}}})
+        self.configure({"downloads": {"mirrors": {"mnist": [], "cifar10": []}}})
         # The copy takes made-up files for MNIST, since no data set is committed.
         loader = root / "src/effsharp/experiments/data/mnist.py"
         for name, checksum in checksums(DIGITS).items():

@@ -15,6 +15,9 @@ _METHODS = {
     "ngd_gauss_newton": ("NGD, true Fisher G", GREEN),
     "diagonal": ("Diagonal Fisher, clipped", SKY),
     "diagonal_unclipped": ("Diagonal Fisher, not clipped", BLACK),
+    "sgd": ("SGD", BLUE),
+    "sgd_cosine": ("SGD, warm-up and cosine", SKY),
+    "sgd_clipped": ("SGD, clipped", GREEN),
     "kfac": ("K-FAC", PURPLE),
 }
 LINE_STYLES = ("-", "--", ":", "-.")

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import logging
 import sys
 from collections.abc import Sequence
 from importlib.metadata import version
@@ -9,13 +10,28 @@ from pathlib import Path
 
 from effsharp.errors import InputError
 from effsharp.experiments.config import read_yaml
+from effsharp.experiments.grid import PlannedRun
+from effsharp.experiments.selection import choose
 from effsharp.experiments.spec import RunSpec
 from effsharp.files import write_text
+from effsharp.pipeline.archive import Archive
 from effsharp.pipeline.plan import Plan
+from effsharp.pipeline.resolver import contests, winners
+
+
+def _finished_result(run: PlannedRun) -> str:
+    path = run.path if Path(run.path).is_file() else Archive().find(run.spec)
+    if path is None:
+        raise InputError(f"This experiment selects its settings, and needs {run.path} first.")
+    return path
 
 
 def write_specs(arguments: argparse.Namespace) -> None:
-    for run in Plan(read_yaml(arguments.config)).runs([arguments.experiment]):
+    plan = Plan(read_yaml(arguments.config))
+    runs = plan.runs([arguments.experiment])
+    if any(run.candidate for run in runs):
+        runs = winners(runs, choose(contests(runs, _finished_result)))
+    for run in runs:
         path = arguments.folder / Path(run.path).name
         write_text(path, json.dumps(run.spec.to_dict(), indent=2) + "\n")
         print(f"{path}\t{run.path}")
@@ -29,6 +45,8 @@ def run_spec(arguments: argparse.Namespace) -> None:
     spec = RunSpec.from_dict(settings)
     from effsharp.experiments.runner import execute_to_file
 
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("effsharp").setLevel(logging.INFO)
     execute_to_file(spec.to_dict(), arguments.output)
 
 

@@ -96,7 +96,7 @@ def test_a_run_that_two_experiments_share_has_one_file():
     config = yaml.safe_load(SMALL)
     renamed = {"methods": {"mine": {"name": "spgd", "lr": 0.1, "damping": 0.001}}, "seeds": [1, 2]}
     config["experiments"]["again"] = config["experiments"]["study"] | renamed
-    assert len(Plan(config).result_files(["study", "again"])) == 3
+    assert len({run.path for run in Plan(config).runs(["study", "again"])}) == 3
 
 
 def test_the_shipped_config_has_the_papers_seed_counts():

@@ -54,5 +54,5 @@ def test_the_data_enters_the_hash_by_checksum_and_not_by_location(monkeypatch):
     before = digest(**on_mnist)
     monkeypatch.setenv("EFFSHARP_DATA", "elsewhere")
     assert digest(**on_mnist) == before
-    monkeypatch.setattr(mnist.Settings, "files", DataFiles("MNIST", "raw", {"images.gz": "0"}))
+    monkeypatch.setattr(mnist, "FILES", DataFiles("MNIST", "raw", {"images.gz": "0"}))
     assert digest(**on_mnist) != before

@@ -7,6 +7,9 @@ problems:
   dln_scaling: {data: {features: [2, 3, 4], samples: 20}}
   dln_alignment: {data: {features: [3], samples: 20}}
   mnist: {data: {samples: 40}, model: {width: 4}}
+  cifar_reduced: &few_images {data: {samples: 12, test_samples: 8}, model: {width: 1}}
+  cifar: *few_images
+  cifar_brief: *few_images
 experiments:
   edge: {steps: 12, methods: {gd: {lr: [0.1]}, gd_large_steps: {lr: [50]}}}
   regression: {steps: 5, seeds: [0, 1], probes: {reruns: {count: 2}}}
@@ -21,5 +24,18 @@ experiments:
   scaling: {steps: 3, seeds: [0, 1]}
   alignment: {steps: 3, seeds: [0]}
   damping_sweep: {steps: 4, seeds: [0], methods: {spgd: {damping: {points: 3}}}}
+  cifar_screen_reduced: &screen {batch_size: 8, epochs: 1, methods: {kfac: {lr: [0.01, 0.1], damping: [0.01]}}}
+  cifar_screen: *screen
+  cifar_period_reduced: &brief {batch_size: 8, epochs: 1}
+  cifar_period: *brief
+  cifar_final_reduced: &final
+    batch_size: 8
+    epochs: 2
+    probes:
+      sharpness: &few {samples: 4, tol: 0.1}
+      effective_sharpness: *few
+      bounds: {<<: *few, at: [2]}
+  cifar_final: *final
+  resnet18: {<<: *brief, probes: {bounds: *few, kfac_train: *few, kfac_eval: *few}}
 downloads:
   attempts: 1

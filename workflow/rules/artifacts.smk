@@ -4,7 +4,7 @@
 rule figure:
     input:
         artifact_results,
-        artifact_sources("figures"),
+        artifact_sources,
         style=project_file("scripts", "figures", "style.mplstyle"),
     output:
         multiext("figures/{name}", ".pdf", ".png", ".csv"),
@@ -12,23 +12,25 @@ rule figure:
         "logs/figures/{name}.log",
     wildcard_constraints:
         name="|".join(FIGURES),
+    localrule: True
     params:
-        manifest=lambda wildcards: PLAN.manifest(FIGURES[wildcards.name]),
+        manifest=artifact_manifest,
     run:
-        build_artifact("figures", f"figures/{wildcards.name}", params, log, input.style)
+        build_artifact(wildcards.name, params, log, input.style)
 
 
 rule table:
     input:
         artifact_results,
-        artifact_sources("tables"),
+        artifact_sources,
     output:
         multiext("paper_tables/{name}", ".csv", ".tex", ".md"),
     log:
         "logs/tables/{name}.log",
     wildcard_constraints:
         name="|".join(TABLES),
+    localrule: True
     params:
-        manifest=lambda wildcards: PLAN.manifest(TABLES[wildcards.name]),
+        manifest=artifact_manifest,
     run:
-        build_artifact("tables", f"paper_tables/{wildcards.name}", params, log)
+        build_artifact(wildcards.name, params, log)

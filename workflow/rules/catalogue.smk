@@ -17,7 +17,7 @@ FIGURES = {
 }
 
 TABLES = {
-    "table3": ["regression", "mnist"],
+    "table3": ["regression", "mnist", "cifar_final"],
     "table4": ["regression"],
     "table5": ["scaling"],
     "table7": ["alignment"],
@@ -48,12 +48,25 @@ TOPICS = {
         "damping_rule",
     ],
     "mnist": ["mnist", "mnist_timed"],
-    "cifar": [],
 }
 
 # The artifacts and topics of each named target.
 TARGETS = {
     "quick": ["fig4", "table5", "table7", "bounds"],
-    "paper": [*FIGURES, *TABLES, "bounds", "training", "mnist"],
-    "all": [*FIGURES, *TABLES, *TOPICS],
+    "paper": [*FIGURES, *TABLES, *TOPICS],
 }
+
+# CIFAR-10 comes in two sizes. The names of the smaller one end in this.
+REDUCED = "_reduced"
+TARGETS["cifar"] = ["cifar"]
+TOPICS["cifar"] = ["cifar_screen", "cifar_final", "cifar_period"]
+for size in ("", REDUCED):
+    FIGURES[f"fig12{size}"] = [f"cifar_final{size}"]
+    TABLES[f"table6{size}"] = [f"cifar_final{size}"]
+    TABLES[f"table8{size}"] = [f"cifar_screen{size}", f"cifar_period{size}"]
+    TARGETS["cifar"] += [f"fig12{size}", f"table6{size}", f"table8{size}"]
+
+TABLES["ext_resnet18"] = TOPICS["resnet18"] = ["resnet18"]
+TARGETS["resnet18"] = ["ext_resnet18", "resnet18"]
+
+TARGETS["all"] = TARGETS["paper"] + TARGETS["cifar"]

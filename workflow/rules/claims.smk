@@ -14,8 +14,9 @@ rule verdicts:
         "logs/claims/{topic}.log",
     wildcard_constraints:
         topic="|".join(TOPICS),
+    localrule: True
     params:
-        manifest=lambda wildcards: PLAN.manifest(TOPICS[wildcards.topic]),
+        manifest=topic_manifest,
         obstacle=topic_obstacle,
     run:
         check_claims(wildcards.topic, params, log)

@@ -1,15 +1,15 @@
-# The functions behind the rules.
+# The plan, and the functions that name the inputs of the rules.
 
 import atexit
-from functools import cache, partial
+from functools import partial
 
 from effsharp.errors import InputError
 from effsharp.experiments.config import read_yaml
-from effsharp.pipeline.download import is_offline
-from effsharp.pipeline.launcher import launch, preload
+from effsharp.experiments.sources import portable, source_files
+from effsharp.pipeline.gpus import visible_gpus
 from effsharp.pipeline.locks import clear_abandoned_locks
 from effsharp.pipeline.plan import Plan
-from effsharp.pipeline.sources import portable, source_files, write_checksums
+from effsharp.pipeline.resolver import Resolver
 
 ARTIFACTS = FIGURES | TABLES
 DOWNLOAD_OUTCOME = "results/downloads/{dataset}.txt"
@@ -18,10 +18,15 @@ try:
     for path in workflow.configfiles:
         read_yaml(path)
     PLAN = Plan(config)
+    PLAN.runs(name for names in (ARTIFACTS | TOPICS).values() for name in names)
 except InputError as error:
     sys.exit(f"Error in the config. {error}")
 
-DATA_FILES = PLAN.data_files(PLAN.experiments)
+RESOLVER = Resolver(
+    PLAN,
+    download=lambda name: checkpoints.download.get(dataset=name).output.outcome,
+    selection=lambda name: checkpoints.select.get(experiment=name).output.winners,
+)
 left_out = {}
 
 
@@ -30,7 +35,7 @@ def project_file(*parts):
 
 
 def caption_file(figure):
-    return project_file("workflow", "report", f"{figure}.rst")
+    return project_file("workflow", "report", f"{script_name(figure)}.rst")
 
 
 def claims_file(topic):
@@ -41,81 +46,87 @@ def verdicts_file(topic):
     return f"results/claims/{topic}.csv"
 
 
-@cache
-def fault_at_start(dataset):
-    return DATA_FILES[dataset].fault()
+def script_name(artifact):
+    """Both sizes of an artifact come from one script."""
+    return artifact.removesuffix(REDUCED)
 
 
-def data_obstacle(dataset):
-    """Why a data set cannot be used, or None. If it is absent, this awaits a download first."""
-    files = DATA_FILES[dataset]
-    fault = fault_at_start(dataset)
-    if fault is None or files.damaged():
-        return fault
-    if is_offline():
-        return f"{fault}, and EFFSHARP_OFFLINE forbids downloads"
-    failure = Path(checkpoints.download.get(dataset=dataset).output.outcome).read_text()
-    return f"{fault}, and the download failed ({failure})" if failure else None
+def script_module(artifact):
+    return f"scripts.{'figures' if artifact in FIGURES else 'tables'}.{script_name(artifact)}"
 
 
-def obstacle(experiments):
-    """What keeps these experiments from running and how to mend it, or None."""
-    for dataset, files in PLAN.data_files(experiments).items():
-        if reason := data_obstacle(dataset):
-            return f"{reason}. {files.advice()}"
-    return None
+def artifact_sources(wildcards):
+    return source_files([script_module(wildcards.name), "effsharp.reporting.scripts"])
 
 
-def experiments_run_for(artifact):
-    return [] if artifact in FROM_CONFIG else ARTIFACTS[artifact]
+def artifact_manifest(wildcards):
+    experiments = ARTIFACTS[wildcards.name]
+    if wildcards.name in FROM_CONFIG:
+        return {name: [run.entry() for run in PLAN.runs([name])] for name in experiments}
+    return {script_name(name): runs for name, runs in RESOLVER.manifest(experiments).items()}
+
+
+def is_possible(artifact):
+    """Whether its results can be had here. If not, the run ends by saying why."""
+    if artifact not in FROM_CONFIG and (obstacle := RESOLVER.obstacle(ARTIFACTS[artifact])):
+        left_out[artifact] = obstacle.message
+    return artifact not in left_out
 
 
 def artifact_results(wildcards):
-    experiments = experiments_run_for(wildcards.name)
-    if reason := obstacle(experiments):
-        # After a download, Snakemake swallows an exception's message, so it is printed on exit.
-        left_out[wildcards.name] = reason
+    if not is_possible(wildcards.name):
+        # After a checkpoint, Snakemake would swallow an exception's message.
         sys.exit(1)
-    return PLAN.result_files(experiments)
+    return [] if wildcards.name in FROM_CONFIG else RESOLVER.result_files(ARTIFACTS[wildcards.name])
 
 
 def artifact_if_possible(name, wildcards):
-    if reason := obstacle(experiments_run_for(name)):
-        left_out[name] = reason
+    if not is_possible(name):
         return []
     return f"figures/{name}.pdf" if name in FIGURES else f"paper_tables/{name}.tex"
 
 
 def target_files(target):
-    """The inputs of a named target: a function each, so that a download holds up no other."""
+    """The inputs of a named target: a function each, so that a checkpoint holds up no other."""
     names = [name for name in TARGETS[target] if name in ARTIFACTS]
-    return [*(partial(artifact_if_possible, name) for name in names), "paper_tables/claims.csv"]
+    if PLAN.config.cuda:
+        names = [name for name in names if not name.endswith(REDUCED)]
+    experiments = {e: None for name in names if name not in FROM_CONFIG for e in ARTIFACTS[name]}
+    return [
+        *(partial(artifact_if_possible, name) for name in names),
+        *(partial(lambda e, wildcards: RESOLVER.files_beside_selection(e), e) for e in experiments),
+        "paper_tables/claims.csv",
+    ]
 
 
 def report_left_out():
     for reason in dict.fromkeys(left_out.values()):
-        names = ", ".join(name for name in left_out if left_out[name] == reason)
+        names = ", ".join(name for name in ARTIFACTS if left_out.get(name) == reason)
         print(f"\nLeft out: {names}.\n{reason}", file=sys.stderr)
+    if not PLAN.config.cuda and "cifar" in requested_topics() and visible_gpus():
+        hint = "`snakemake cifar --workflow-profile gpu` runs CIFAR-10 at the paper's size."
+        print(f"\nThis machine has a GPU. {hint}", file=sys.stderr)
 
 
 def topic_obstacle(wildcards):
-    """As `obstacle`, in words that hold on any machine: the claims table gets published."""
-    for dataset, files in PLAN.data_files(TOPICS[wildcards.topic]).items():
-        if data_obstacle(dataset):
-            return f"{files.title} was not available"
-    return ""
+    obstacle = RESOLVER.obstacle(TOPICS[wildcards.topic])
+    return obstacle.summary if obstacle else ""
 
 
 def topic_results(wildcards):
-    return [] if topic_obstacle(wildcards) else PLAN.result_files(TOPICS[wildcards.topic])
+    return [] if topic_obstacle(wildcards) else RESOLVER.result_files(TOPICS[wildcards.topic])
+
+
+def topic_manifest(wildcards):
+    return {} if topic_obstacle(wildcards) else RESOLVER.manifest(TOPICS[wildcards.topic])
 
 
 def requested_topics():
-    """The topics of the named targets on the command line; without one, all."""
-    asked = set(workflow.dag_settings.targets)
+    """The topics of the named targets on the command line."""
+    asked = set(workflow.dag_settings.targets if workflow.dag_settings else ())
     named = asked & TARGETS.keys()
-    if not named or any(name == "publish" or Path(name).stem == "claims" for name in asked):
-        named = {"all"}
+    if not asked or any(name == "publish" or Path(name).stem == "claims" for name in asked):
+        named.add("all")
     return [topic for topic in TOPICS if any(topic in TARGETS[name] for name in named)]
 
 
@@ -125,60 +136,10 @@ def other_verdicts(wildcards):
     return {str(path): path.stat().st_mtime_ns for path in paths if path.exists()}
 
 
-def merge_claims(log):
-    verdicts = {claims_file(topic): verdicts_file(topic) for topic in TOPICS}
-    unbuilt = {
-        claims_file(
-            topic
-        ): f"`snakemake {next(t for t in TARGETS if topic in TARGETS[t])}` checks it"
-        for topic in TOPICS
-        if not Path(verdicts_file(topic)).exists()
-    }
-    launch("effsharp.reporting.claims_table:merge", log, verdicts, unbuilt, "paper_tables/claims")
-
-
-def execute_run(name, output, log):
-    launch("effsharp.experiments.runner:execute_to_file", log, PLAN.spec(name).to_dict(), output)
-
-
-def artifact_sources(folder):
-    return lambda wildcards: source_files(
-        [f"scripts.{folder}.{wildcards.name}", "effsharp.reporting.scripts"]
-    )
-
-
-def build_artifact(folder, stem, params, log, style=None):
-    script = f"scripts.{folder}.{Path(stem).name}"
-    launch("effsharp.reporting.scripts:build", log, script, params.manifest, stem, style)
-
-
-def check_claims(topic, params, log):
-    arguments = claims_file(topic), f"scripts.claims.{topic}", params.manifest, params.obstacle
-    launch("effsharp.reporting.claims:check", log, *arguments, verdicts_file(topic))
-
-
-def download_dataset(dataset, output, log):
-    settings = PLAN.config.downloads
-    arguments = DATA_FILES[dataset], settings.mirrors.get(dataset, []), settings, output.outcome
-    launch("effsharp.pipeline.download:attempt_download", log, *arguments)
-
-
-def publish_docs(input, log):
-    captions = dict(zip(input.figures, input.captions))
-    launch(
-        "effsharp.reporting.publish:publish",
-        log,
-        captions,
-        list(input.tables),
-        input.claims,
-        "docs",
-    )
-
-
 if workflow.is_main_process:
     clear_abandoned_locks()
     # Snakemake's own hooks are skipped when nothing is stale.
     atexit.register(report_left_out)
-    for dataset in DATA_FILES:
+    for dataset in PLAN.data_files:
         # So that a download that failed last time is tried again.
         Path(DOWNLOAD_OUTCOME.format(dataset=dataset)).unlink(missing_ok=True)

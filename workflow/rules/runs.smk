@@ -32,5 +32,47 @@ rule run:
         result="results/runs/{run}.json",
     log:
         "logs/runs/{run}.log",
+    wildcard_constraints:
+        run=r"\w+/(?!cuda_)[^/]+",
+    group:
+        lambda wildcards: "short" if PLAN.is_short(wildcards.run) else None
+    threads: lambda wildcards: PLAN.spec(wildcards.run).threads
+    resources:
+        mem_mb=lambda wildcards: PLAN.resources(wildcards.run).mem_mb,
+        runtime=lambda wildcards: PLAN.resources(wildcards.run).runtime,
     run:
         execute_run(wildcards.run, output.result, log)
+
+
+rule run_cuda:
+    input:
+        lambda wildcards: f"results/code/{PLAN.code_name(wildcards.run)}.sha256",
+    output:
+        result="results/runs/{run}.json",
+    log:
+        "logs/runs/{run}.log",
+    wildcard_constraints:
+        run=r"\w+/cuda_[^/]+",
+    priority: 1  # so that a free core goes to the job that keeps a GPU busy
+    threads: lambda wildcards: PLAN.spec(wildcards.run).threads
+    resources:
+        gpu=1,
+        mem_mb=lambda wildcards: PLAN.resources(wildcards.run).mem_mb,
+        runtime=lambda wildcards: PLAN.resources(wildcards.run).runtime,
+    run:
+        execute_cuda_run(wildcards.run, output.result, log)
+
+
+checkpoint select:
+    input:
+        lambda wildcards: RESOLVER.evidence_files(wildcards.experiment),
+        lambda wildcards: source_files(["effsharp.experiments.selection"]),
+    output:
+        winners="results/selections/{experiment}.json",
+    log:
+        "logs/select/{experiment}.log",
+    localrule: True
+    params:
+        contests=lambda wildcards: RESOLVER.contests(wildcards.experiment),
+    run:
+        select_settings(params, output, log)

@@ -6,9 +6,9 @@ inside their methods only. A default is permanent: the hash of a run leaves defa
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
-from pydantic import PositiveInt
+from pydantic import Field, PositiveInt
 
 from effsharp.experiments.validation import Schema
 
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from effsharp.experiments.dataset import Dataset
     from effsharp.experiments.learner import Learner, Loss
     from effsharp.experiments.run import Observer, Run
+    from effsharp.experiments.spec import RunSpec
     from effsharp.experiments.storage import DataFiles
 
 
@@ -41,16 +42,28 @@ class Component(Schema):
 
 class Data(Component):
     package = "data"
-    files: ClassVar[DataFiles | None] = None
+    is_images: ClassVar[bool] = False
     losses: ClassVar[tuple[str, ...]]
     """The losses that fit its targets."""
 
     def identity(self) -> dict[str, Any]:
-        source = {"source": dict(self.files.checksums)} if self.files else {}
-        return super().identity() | source
+        files = self.files()
+        return super().identity() | ({"source": dict(files.checksums)} if files else {})
+
+    def files(self) -> DataFiles | None:
+        """The public files that it reads, which the workflow downloads if they are absent."""
+        return None
+
+    def pinned(self) -> Self:
+        """These settings, with whatever depends on the machine's data folder made explicit."""
+        return self
+
+    def training_size(self) -> int | None:
+        """The number of training examples, if the settings tell it. Epochs need it."""
+        return getattr(self, "samples", None)
 
     def shape(self) -> tuple[int, int]:
-        """The number of inputs and of outputs."""
+        """The number of inputs (of channels, for images) and of outputs."""
         raise NotImplementedError
 
     def load(self) -> Dataset:
@@ -60,6 +73,7 @@ class Data(Component):
 
 class Model(Component):
     package = "models"
+    takes_images: ClassVar[bool] = False
 
     def build(self, inputs: int, outputs: int) -> nn.Module:
         """Draw the model in float32, from torch's global generator."""
@@ -91,8 +105,27 @@ class PeriodicProbe(Probe):
     at: tuple[int, ...] = ()
     """Negative steps count back from the run's length: −1 is just before the last update."""
 
-    def due_steps(self, steps: int) -> set[int]:
+    unit: Literal["step", "epoch"] = "step"
+    """What `every` and `at` count. An epoch is measured at its end."""
+
+    def due_steps(self, spec: RunSpec) -> set[int]:
         if self.every is None and not self.at:
-            return {steps}
-        periodic = range(0, steps + 1, self.every) if self.every else ()
-        return {*periodic, *(step + steps if step < 0 else step for step in self.at)}
+            return {spec.steps}
+        stride = self.stride(spec)
+        length = spec.steps // stride
+        first = self.every if self.unit == "epoch" else 0
+        periodic = range(first or 0, length + 1, self.every) if self.every else ()
+        listed = (index + length if index < 0 else index for index in self.at)
+        return {index * stride for index in (*periodic, *listed)}
+
+    def stride(self, spec: RunSpec) -> int:
+        return spec.steps_per_epoch if self.unit == "epoch" else 1
+
+
+class CurvatureProbe(PeriodicProbe):
+    tol: float = Field(default=1e-4, gt=0, lt=1)
+    """The relative residual of each eigenvalue."""
+    samples: PositiveInt | None = None
+    """Measure on this many training examples, drawn anew each time, rather than on all."""
+    mode: Literal["train", "eval"] = "train"
+    """The model's mode. Batch norm makes these two different functions."""

@@ -4,13 +4,13 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 import yaml
-from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, model_validator
 
 from effsharp.errors import InputError
-from effsharp.experiments.spec import LossName, Precision, Seed
+from effsharp.experiments.spec import Device, LossName, Precision, Sampling, Seed
 from effsharp.experiments.validation import Schema, validate
 
 # YAML 1.1 wants a dot and a signed exponent, so it reads `1e-3` and `1.5e3` as text.
@@ -47,9 +47,29 @@ class Problem(Schema):
 class Experiment(Schema):
     problems: Annotated[list[str], *_SOME]
     methods: dict[str, dict[str, Any] | None] = Field(min_length=1)
-    steps: PositiveInt
+    steps: PositiveInt | None = None
+    epochs: PositiveInt | None = None
+    batch_size: Annotated[list[PositiveInt | None], *_SOME] = Field(default=[None])
+    sampling: Sampling = "epochs"
+    device: Device = "cpu"
+    threads: PositiveInt = 1
+    resources: dict[str, Any] = Field(default_factory=dict)
     seeds: Annotated[list[Seed], *_SOME]
     probes: dict[Name, dict[str, Any] | None] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _has_one_length(self) -> Self:
+        if (self.steps is None) == (self.epochs is None):
+            raise ValueError("give either steps or epochs")
+        return self
+
+
+class Resources(Schema):
+    """What a scheduler reserves for each run. No part of the spec."""
+
+    mem_mb: PositiveInt = 2000
+    runtime: PositiveInt = 5
+    """In minutes."""
 
 
 class Downloads(Schema):
@@ -62,6 +82,7 @@ class _Sections(Schema):
     problems: dict[Name, Any]
     experiments: dict[Name, Any]
     downloads: dict[str, Any] = Field(default_factory=dict)
+    cuda: bool = False
 
 
 @dataclass(frozen=True)
@@ -69,6 +90,8 @@ class Config:
     problems: dict[str, Problem]
     experiments: dict[str, Experiment]
     downloads: Downloads
+    cuda: bool
+    """Whether CUDA jobs may be scheduled. The `gpu` and `slurm` profiles set it."""
 
 
 def parse_config(raw: object) -> Config:
@@ -78,6 +101,7 @@ def parse_config(raw: object) -> Config:
         {k: validate(Problem, v, f"problems.{k}") for k, v in sections.problems.items()},
         {k: validate(Experiment, v, f"experiments.{k}") for k, v in sections.experiments.items()},
         validate(Downloads, sections.downloads, "downloads"),
+        sections.cuda,
     )
 
 

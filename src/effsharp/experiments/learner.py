@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -11,30 +12,57 @@ Loss = Callable[[Tensor, Tensor], Tensor]
 
 @dataclass
 class Learner:
-    """For an optimizer that steps on `.grad`."""
+    """For an optimizer that steps on `.grad`. `clip` caps the gradient's norm."""
 
     model: nn.Module
     loss_fn: Loss
     optimizer: torch.optim.Optimizer
     scheduler: torch.optim.lr_scheduler.LRScheduler | None = None
+    clip: float | None = None
+
+    def __post_init__(self) -> None:
+        self.last_lr = self.optimizer.param_groups[0]["lr"]
+        self._gradient_norm = torch.zeros(())
 
     def step(self, x: Tensor, y: Tensor) -> Tensor:
-        """Update once, and return the loss before the update."""
+        """Update once, and return the loss before the update. Does not wait for the device."""
+        self.last_lr = self.optimizer.param_groups[0]["lr"]
         loss = self._update(x, y)
         if self.scheduler is not None:
             self.scheduler.step()
         return loss.detach()
 
+    def clip_factor(self) -> float:
+        """What clipping multiplied the latest step's direction by."""
+        norm = self._gradient_norm.item()
+        return self.clip / norm if self.clip and norm > self.clip else 1.0
+
+    def state_dict(self) -> dict[str, Any]:
+        return {name: part.state_dict() for name, part in self._stateful().items()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        for name, part in self._stateful().items():
+            part.load_state_dict(state[name])
+
+    def _stateful(self) -> dict[str, Any]:
+        parts = {"model": self.model, "optimizer": self.optimizer, "scheduler": self.scheduler}
+        return {name: part for name, part in parts.items() if part is not None}
+
     def _update(self, x: Tensor, y: Tensor) -> Tensor:
         self.optimizer.zero_grad()
         loss = self.loss_fn(self.model(x), y)
         loss.backward()
+        if self.clip is not None:
+            self._gradient_norm = nn.utils.clip_grad_norm_(self.model.parameters(), self.clip)
         self.optimizer.step()
         return loss
 
 
 class BatchLearner(Learner):
-    """For an optimizer that needs the batch itself, as `step(x, y)`."""
+    """For an optimizer that needs the batch itself, as `step(x, y)`, and clips by itself."""
+
+    def clip_factor(self) -> float:
+        return float(getattr(self.optimizer, "clip_factor", 1.0))
 
     def _update(self, x: Tensor, y: Tensor) -> Tensor:
         return self.optimizer.step(x, y)  # type: ignore[call-overload]

@@ -12,6 +12,8 @@ from effsharp.errors import InputError
 from effsharp.files import write_text
 
 FORMAT_VERSION = 1
+RUNS_FOLDER = "results/runs"
+ARCHIVE_FOLDER = "results/archive"
 Columns = dict[str, list[Any]]
 
 
@@ -22,6 +24,7 @@ class Result(BaseModel):
     params: int
     records: dict[str, Columns]
     cpu_seconds: dict[str, float]
+    wall_seconds: dict[str, float]
     provenance: dict[str, Any]
 
 

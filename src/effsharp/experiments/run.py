@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from torch import nn
+    from torch import Tensor, nn
 
+    from effsharp.experiments.batches import Batches
     from effsharp.experiments.components import PeriodicProbe
     from effsharp.experiments.dataset import Dataset, Examples
     from effsharp.experiments.learner import Learner, Loss
@@ -22,17 +25,36 @@ Row = Mapping[str, float | int | bool | str]
 class Run:
     spec: RunSpec
     dataset: Dataset
+    batches: Batches
     learner: Learner
+    step: int = 0
     records: defaultdict[str, list[Row]] = field(default_factory=lambda: defaultdict(list))
     cpu_seconds: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
+    wall_seconds: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
+    probe_state: dict[str, Tensor] = field(default_factory=dict)
+    """What each probe carries from step to step, by label. A checkpoint keeps it."""
 
-    def objective(self) -> tuple[nn.Module, Loss, Examples]:
-        """The model, the loss and the training data, as the library's functions take them."""
-        return self.learner.model, self.learner.loss_fn, self.dataset.train
+    def objective(self, samples: int | None = None) -> tuple[nn.Module, Loss, Examples]:
+        """The model, the loss, and the training data or this step's sample of it."""
+        data = self.batches.sample(self.step, samples) if samples else self.dataset.train
+        return self.learner.model, self.learner.loss_fn, data
+
+    @contextmanager
+    def clock(self, label: str) -> Iterator[None]:
+        cpu, wall = time.process_time(), time.perf_counter()
+        try:
+            yield
+        finally:
+            self.cpu_seconds[label] += time.process_time() - cpu
+            self.wall_seconds[label] += time.perf_counter() - wall
 
 
 class Observer:
     """A probe attached to a run. It must leave the learner as it found it."""
+
+    def is_due(self, step: int) -> bool:
+        """Whether either hook has work at this step."""
+        return True
 
     def before_update(self, step: int) -> None:
         """Called at θ_step, for step = 0, ..., T."""
@@ -49,18 +71,25 @@ class Sampler(Observer):
     label: str
     probe: PeriodicProbe
     measure: Callable[[], Iterable[Row]]
+    training_mode: bool = True
 
     def __post_init__(self) -> None:
-        self.due = self.probe.due_steps(self.run.spec.steps)
+        self.due = self.probe.due_steps(self.run.spec)
+
+    def is_due(self, step: int) -> bool:
+        return step in self.due
 
     def before_update(self, step: int) -> None:
-        if step in self.due:
-            self.record(step)
+        self.record(step)
 
     def record(self, step: int) -> None:
+        model = self.run.learner.model
+        model.train(self.training_mode)
         try:
             rows = list(self.measure())
         except FloatingPointError:
             # Curvature can overflow before the loss does. Only the loop decides that a run ends.
             rows = [{"converged": False}]
+        finally:
+            model.train()
         self.run.records[self.label] += [{"step": step, **row} for row in rows]

@@ -1,54 +1,98 @@
 """Executing one spec into one result file."""
 
+import hashlib
+import logging
 import platform
+import statistics
 import subprocess
 from datetime import UTC, datetime
-from importlib.metadata import version
+from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
 
 import torch
 
+from effsharp.experiments.checkpoint import Checkpoint
 from effsharp.experiments.result_file import Result, as_columns, write_result
 from effsharp.experiments.run import Run
+from effsharp.experiments.sources import run_modules, source_files
 from effsharp.experiments.spec import RunSpec
 from effsharp.experiments.training import prepare, train
 
+_log = logging.getLogger("effsharp")
 
-def execute(spec: RunSpec) -> Result:
-    # The thread count changes the order of sums, and a chaotic run amplifies that.
-    torch.set_num_threads(1)
+
+def execute(spec: RunSpec, checkpoint: Checkpoint | None = None) -> Result:
+    def after_epoch(run: Run) -> None:
+        if checkpoint:
+            checkpoint.save(run)
+        _report_epoch(run)
+
     run = prepare(spec)
-    status = train(run)
+    if checkpoint:
+        checkpoint.restore(run)
+    status = train(run, after_epoch)
     return Result(
         spec=spec.to_dict(),
         status=status,
         params=sum(p.numel() for p in run.learner.model.parameters() if p.requires_grad),
         records={table: as_columns(rows) for table, rows in run.records.items()},
         cpu_seconds=dict(run.cpu_seconds),
+        wall_seconds=dict(run.wall_seconds),
         provenance=_provenance(run),
     )
 
 
-def execute_to_file(spec: dict[str, Any], path: str) -> None:
-    result = execute(RunSpec.from_dict(spec))
+def execute_to_file(settings: dict[str, Any], path: str) -> None:
+    """A run with epochs keeps a checkpoint beside `path` until its result is written."""
+    spec = RunSpec.from_dict(settings)
+    checkpoint = None
+    if spec.has_epochs:
+        checkpoint = Checkpoint(Path(path).with_suffix(".checkpoint.pt"), _fingerprint(spec))
+    result = execute(spec, checkpoint)
     write_result(result, path)
+    if checkpoint:
+        checkpoint.path.unlink(missing_ok=True)
     print(f"{result.status} after {sum(result.cpu_seconds.values()):.2f} CPU seconds: {path}")
 
 
+def _fingerprint(spec: RunSpec) -> str:
+    sources = sorted(Path(file).read_bytes() for file in source_files(run_modules(spec)))
+    return hashlib.sha256(b"".join([spec.digest.encode(), *sources])).hexdigest()
+
+
+def _report_epoch(run: Run) -> None:
+    length = run.spec.steps_per_epoch
+    loss = statistics.fmean(float(row["loss"]) for row in run.records["training"][-length:])
+    position = f"epoch {run.step // length} of {run.spec.steps / length:g}"
+    seconds = sum(run.wall_seconds.values())
+    _log.info("%s: %s, mean loss %.4g, %.0f s", run.spec.name, position, loss, seconds)
+
+
 def _provenance(run: Run) -> dict[str, Any]:
+    if run.spec.device == "cuda":
+        device = torch.cuda.get_device_name()
+    else:
+        device = f"CPU ({platform.machine()}, {torch.backends.cpu.get_cpu_capability()})"
     return {
         "versions": {
             "python": platform.python_version(),
             "torch": str(torch.__version__),
-            **{name: version(name) for name in ("effsharp", "asdfghjkl")},
+            **{name: _version(name) for name in ("effsharp", "asdfghjkl")},
         },
-        "device": f"cpu ({platform.machine()}, {torch.backends.cpu.get_cpu_capability()})",
+        "device": device,
         "data_source": run.dataset.source,
         "data_checksum": run.dataset.checksum(),
         "commit": _commit(),
         "time": datetime.now(UTC).isoformat(timespec="seconds"),
     }
+
+
+def _version(distribution: str) -> str | None:
+    try:
+        return version(distribution)
+    except PackageNotFoundError:  # sources on the path, without an installation
+        return None
 
 
 def _commit() -> str | None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import math
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
@@ -11,7 +12,15 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, PositiveInt, model_validator
 
 from effsharp.errors import InputError
-from effsharp.experiments.components import Component, Data, Model, Optimizer, PeriodicProbe, Probe
+from effsharp.experiments.components import (
+    Component,
+    CurvatureProbe,
+    Data,
+    Model,
+    Optimizer,
+    PeriodicProbe,
+    Probe,
+)
 from effsharp.experiments.registry import parse
 from effsharp.experiments.validation import Schema, unknown, validate
 
@@ -22,7 +31,14 @@ TRAINING = "training"
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 LossName = Literal["mse", "cross_entropy"]
 Precision = Literal["float32", "float64"]
+Sampling = Literal["epochs", "independent"]
+Device = Literal["cpu", "cuda"]
 _PARTS: dict[str, type[Component]] = {"data": Data, "model": Model, "optimizer": Optimizer}
+
+
+def epoch_length(data: Data, batch_size: int | None) -> int:
+    size = data.training_size()
+    return math.ceil(size / batch_size) if size and batch_size else 1
 
 
 class RunSpec(Schema):
@@ -33,6 +49,12 @@ class RunSpec(Schema):
     steps: PositiveInt
     seed: Seed
     precision: Precision = "float32"
+    batch_size: PositiveInt | None = None
+    """By default, every step uses all the training data."""
+    sampling: Sampling = "epochs"
+    """`epochs` goes through a fresh shuffle; `independent` draws distinct examples at each step."""
+    device: Device = "cpu"
+    threads: PositiveInt = 1
     probes: dict[str, Probe] = Field(default_factory=dict)
 
     @model_validator(mode="after")
@@ -40,16 +62,39 @@ class RunSpec(Schema):
         if self.loss not in self.data.losses:
             allowed = " or ".join(map(repr, self.data.losses))
             raise ValueError(f"{self.data.name} needs the loss {allowed}, not {self.loss!r}")
+        if self.data.is_images != self.model.takes_images:
+            raise ValueError(f"the model {self.model.name} does not fit {self.data.name}")
+        size = self.data.training_size()
+        if self.has_epochs and size is None:
+            raise ValueError(f"{self.data.name} has no fixed size, so use `sampling: independent`")
+        if size and (self.batch_size or 0) > size:
+            raise ValueError(f"batch_size is {self.batch_size}, with {size} training examples")
+        return self
+
+    @model_validator(mode="after")
+    def _probes_fit(self) -> Self:
+        size = self.data.training_size()
         for label, probe in self.probes.items():
+            if size and isinstance(probe, CurvatureProbe) and (probe.samples or 0) > size:
+                raise ValueError(f"probes.{label}.samples is {probe.samples}, of {size} examples")
             if label == TRAINING:
                 raise ValueError(f"a probe cannot be called {TRAINING!r}")
             others = self.probes.keys() - {label}
             for needed in sorted(set(probe.needs()) - others):
                 raise ValueError(f"probes.{label}: {unknown('probe', needed, others)[:-1]}")
-            for step in probe.at if isinstance(probe, PeriodicProbe) else ():
-                if abs(step) > self.steps:
-                    raise ValueError(f"probes.{label}.at asks for step {step} of {self.steps}")
+            if isinstance(probe, PeriodicProbe) and probe.at:
+                index, length = max(probe.at, key=abs), self.steps // probe.stride(self)
+                if abs(index) > length:
+                    raise ValueError(f"probes.{label}.at asks for {probe.unit} {index} of {length}")
         return self
+
+    @property
+    def has_epochs(self) -> bool:
+        return self.batch_size is not None and self.sampling == "epochs"
+
+    @property
+    def steps_per_epoch(self) -> int:
+        return epoch_length(self.data, self.batch_size)
 
     @classmethod
     def from_dict(cls, settings: object, where: str = "spec") -> RunSpec:
@@ -88,4 +133,4 @@ class RunSpec(Schema):
         values = {key: getattr(self.optimizer, key, None) for key in ("lr", "damping")}
         settings = [f"{key}{value:.3g}" for key, value in values.items() if value is not None]
         stem = "_".join([self.optimizer.name, *settings, self.digest, f"seed{self.seed}"])
-        return f"{self.data.name}/{stem}"
+        return f"{self.data.name}/{'cuda_' * (self.device == 'cuda')}{stem}"

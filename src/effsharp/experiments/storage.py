@@ -5,6 +5,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from effsharp.errors import InputError
 
@@ -18,12 +19,19 @@ def md5(path: Path) -> str:
         return hashlib.file_digest(stream, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()
 
 
+class Fault(NamedTuple):
+    message: str
+    damaged: bool
+    """A file is there but wrong. No download replaces it."""
+
+
 @dataclass(frozen=True)
 class DataFiles:
     title: str
     subfolder: str
     checksums: Mapping[str, str]
     """The published MD5 sum of each file, by name."""
+    alternative: str = ""
 
     @property
     def folder(self) -> Path:
@@ -36,19 +44,22 @@ class DataFiles:
         present = [name for name in self.checksums if name not in self.absent()]
         return [name for name in present if md5(self.folder / name) != self.checksums[name]]
 
-    def fault(self) -> str | None:
+    def fault(self) -> Fault | None:
         """Why the files cannot be used, or None if they can."""
         if damaged := self.damaged():
-            return f"{self.title} has the wrong checksum in {', '.join(damaged)}"
-        return f"{self.title} is not in the data folder" if self.absent() else None
+            return Fault(f"{self.title} has the wrong checksum in {', '.join(damaged)}", True)
+        return Fault(f"{self.title} is not in the data folder", False) if self.absent() else None
 
     def advice(self) -> str:
+        names = list(self.checksums)
+        rest = " and the rest" if len(names) > 1 else ""
         return (
-            f"To supply {self.title}, put {', '.join(self.checksums)} in {self.folder}, or set "
-            f"EFFSHARP_DATA to a folder that has them under {self.subfolder}."
+            f"To supply {self.title}, put {', '.join(names)} in {self.folder}, or set "
+            f"EFFSHARP_DATA to a data folder that has {Path(self.subfolder, names[0])}{rest}."
+            f"{self.alternative}"
         )
 
     def require(self) -> Path:
         if fault := self.fault():
-            raise InputError(f"{fault}. {self.advice()}")
+            raise InputError(f"{fault.message}. {self.advice()}")
         return self.folder

@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterable, Mapping
+from functools import cache
 from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, field_validator
@@ -40,13 +41,19 @@ def validate(schema: type[S], settings: object, where: str) -> S:
     """Check `settings`, found at the dotted path `where`, against `schema`."""
     if not isinstance(settings, Mapping):
         raise InputError(f"{where}: expected `key: value` pairs, got {settings!r}.")
+    allowed = _keys(schema)
     for key in settings:
-        if key not in schema.model_fields:
-            raise InputError(f"{where}: {unknown('key', key, schema.model_fields)}")
+        if key not in allowed:
+            raise InputError(f"{where}: {unknown('key', key, allowed)}")
     try:
         return schema.model_validate(settings)
     except ValidationError as error:
         raise InputError("\n".join(_describe(fault, where) for fault in error.errors())) from None
+
+
+@cache
+def _keys(schema: type[Schema]) -> frozenset[str]:
+    return frozenset(field.alias or name for name, field in schema.model_fields.items())
 
 
 def _describe(fault: Mapping[str, Any], where: str) -> str:

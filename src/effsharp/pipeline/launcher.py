@@ -5,12 +5,14 @@ random generator, so results would depend on which jobs overlap.
 """
 
 import importlib
+import logging
 import multiprocessing
 import os
 import signal
 import sys
 import threading
 import traceback
+from collections.abc import Mapping
 from multiprocessing.connection import wait
 from pathlib import Path
 from typing import Any
@@ -36,11 +38,18 @@ def preload(training: bool) -> None:
     )
 
 
-def launch(function: str, log: object, *arguments: Any) -> None:
-    """Call `module:function` in a new process, with its output in `log`."""
+def launch(
+    function: str, log: object, *arguments: Any, cuda: Mapping[str, str] | None = None
+) -> None:
+    """Call `module:function` in a new process, with its output in `log`.
+
+    `cuda` holds the environment variables of a CUDA job. CUDA does not survive a fork, so such a
+    job gets a fresh interpreter.
+    """
     # Snakemake counts one core for each job, and NumPy's sums depend on the thread count.
     os.environ.update(OMP_NUM_THREADS="1", MKL_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
-    process = _context.Process(target=_job, args=(function, str(log), arguments), daemon=True)
+    create = _context.Process if cuda is None else multiprocessing.get_context("spawn").Process
+    process = create(target=_job, args=(function, str(log), arguments, cuda or {}), daemon=True)
     # start() polls every other child, and two threads must not both read one exit status.
     with _lock:
         process.start()
@@ -61,9 +70,15 @@ def _failure(status: int, log: Path) -> str:
     return "\n".join([f"The job {ending}. Its log is {log}:", *lines[-_LOG_LINES_SHOWN:]])
 
 
-def _job(function: str, log: str, arguments: tuple[Any, ...]) -> None:
+def _job(function: str, log: str, arguments: tuple[Any, ...], variables: Mapping[str, str]) -> None:
+    os.environ.update(variables)
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
+    # Progress goes to the terminal as well as to the log.
+    progress = logging.getLogger("effsharp")
+    progress.setLevel(logging.INFO)
+    for output in (os.fdopen(os.dup(2), "w"), sys.stderr):
+        progress.addHandler(logging.StreamHandler(output))
     with Path(log).open("wb") as stream:
         for descriptor in (1, 2):
             os.dup2(stream.fileno(), descriptor)

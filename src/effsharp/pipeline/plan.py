@@ -3,24 +3,24 @@
 import hashlib
 from collections.abc import Iterable
 from functools import cached_property
-from typing import Any
 
 from effsharp.errors import InputError
-from effsharp.experiments.config import parse_config
+from effsharp.experiments.config import Resources, parse_config
 from effsharp.experiments.grid import PlannedRun, expand
+from effsharp.experiments.sources import run_modules, source_files
 from effsharp.experiments.spec import RunSpec
 from effsharp.experiments.storage import DataFiles
 from effsharp.experiments.validation import unknown
-from effsharp.pipeline.sources import source_files
-
-LOOP = "effsharp.experiments.training"
 
 
 class Plan:
+    """A method that selects its settings is here with every candidate."""
+
     def __init__(self, raw_config: object) -> None:
         self.config = parse_config(raw_config)
         self.experiments = expand(self.config)
-        self.specs = {run.spec.name: run.spec for run in self.runs(self.experiments)}
+        self._by_name = {run.spec.name: run for run in self.runs(self.experiments)}
+        self.specs = {name: run.spec for name, run in self._by_name.items()}
 
     def runs(self, experiments: Iterable[str]) -> list[PlannedRun]:
         runs = []
@@ -35,37 +35,28 @@ class Plan:
             raise InputError(f"No experiment of the config has the run {name}.")
         return self.specs[name]
 
-    def result_files(self, experiments: Iterable[str]) -> list[str]:
-        return list(dict.fromkeys(run.path for run in self.runs(experiments)))
+    def resources(self, name: str) -> Resources:
+        return self._by_name[name].resources
 
-    def manifest(self, experiments: Iterable[str]) -> dict[str, list[dict[str, Any]]]:
-        """All that a script needs to know of these experiments, as plain data."""
-        return {
-            name: [
-                {"problem": r.problem, "method": r.method, "path": r.path, "spec": r.spec.to_dict()}
-                for r in self.runs([name])
-            ]
-            for name in experiments
-        }
+    def is_short(self, name: str) -> bool:
+        """Whether the run is one of the many that a cluster should take in groups."""
+        return not self.resources(name).model_fields_set
 
-    def data_files(self, experiments: Iterable[str]) -> dict[str, DataFiles]:
-        """The data sets that these experiments read from disk, by name."""
-        parts = (run.spec.data for run in self.runs(experiments))
-        return {data.name: data.files for data in parts if data.files}
+    @cached_property
+    def data_files(self) -> dict[str, DataFiles]:
+        """The public data sets that the runs read from disk, by name."""
+        parts = {spec.data for spec in self.specs.values()}
+        return {data.name: files for data in parts if (files := data.files())}
 
     def code_name(self, run: str) -> str:
         """A name for the code of this run. Runs that name the same modules share it."""
         spec = self.spec(run)
-        digest = hashlib.sha256(" ".join(_modules(spec)).encode()).hexdigest()
+        digest = hashlib.sha256(" ".join(run_modules(spec)).encode()).hexdigest()
         return f"{spec.optimizer.name}_{digest[:8]}"
 
     def code_files(self, code_name: str) -> list[str]:
-        return source_files([LOOP, *self._modules_by_code_name[code_name]])
+        return source_files(run_modules(self._spec_by_code_name[code_name]))
 
     @cached_property
-    def _modules_by_code_name(self) -> dict[str, list[str]]:
-        return {self.code_name(name): _modules(spec) for name, spec in self.specs.items()}
-
-
-def _modules(spec: RunSpec) -> list[str]:
-    return sorted({type(part).__module__ for part in spec.parts()})
+    def _spec_by_code_name(self) -> dict[str, RunSpec]:
+        return {self.code_name(name): spec for name, spec in self.specs.items()}

@@ -1,29 +1,32 @@
 """Writing the snapshot of figures, tables and claims that the docs show."""
 
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from effsharp.files import atomic_writer, write_text
 
+GALLERY = Path("docs/gallery.md")
 _ORIGIN = "`snakemake publish` writes this page from the result files."
 
 
-def publish(captions: Mapping[str, str], tables: Sequence[str], claims: str, docs: str) -> None:
-    """`captions` maps each figure's PNG to its caption file; tables and claims are Markdown."""
-    sections = [f"# Gallery\n\n{_ORIGIN}", "## Figures"]
-    for figure, caption in captions.items():
-        image = Path(figure)
-        with atomic_writer(Path(docs, "figures", image.name)) as stream:
-            stream.write(image.read_bytes())
-        picture = f"![{image.stem}](figures/{image.name})"
-        sections += [f"### {image.stem}", picture, _read(caption)]
-    sections.append("## Tables")
-    for table in tables:
-        sections += [f"### {Path(table).stem}", _read(table)]
-    write_text(Path(docs, "gallery.md"), "\n\n".join(sections) + "\n")
-    method = "[How the paper is rebuilt](paper.md) gives the method."
-    write_text(Path(docs, "claims.md"), f"# Claims\n\n{_ORIGIN} {method}\n\n{_read(claims)}\n")
+def publish(captions: Mapping[str, str], tables: Sequence[str]) -> None:
+    """`captions` has each figure's caption file. What is not built here keeps its old section."""
+    old = _read(GALLERY) if GALLERY.exists() else ""
+    sections = dict(re.findall(r"^## (\w+)\n\n(.*?)\s*(?=^## |\Z)", old, re.MULTILINE | re.DOTALL))
+    for name, caption in captions.items():
+        if (image := Path(f"figures/{name}.png")).exists():
+            with atomic_writer(GALLERY.parent / image) as stream:
+                stream.write(image.read_bytes())
+            sections[name] = f"![{name}]({image})\n\n{_read(Path(caption))}"
+    for name in tables:
+        if (table := Path(f"paper_tables/{name}.md")).exists():
+            sections[name] = _read(table)
+    shown = [f"## {name}\n\n{sections[name]}" for name in [*captions, *tables] if name in sections]
+    write_text(GALLERY, "\n\n".join([f"# Gallery\n\n{_ORIGIN}", *shown]) + "\n")
+    claims = _read(Path("paper_tables/claims.md"))
+    write_text(GALLERY.with_name("claims.md"), f"# Claims\n\n{_ORIGIN}\n\n{claims}\n")
 
 
-def _read(path: str) -> str:
-    return Path(path).read_text(encoding="utf-8").strip()
+def _read(path: Path) -> str:
+    return path.read_text(encoding="utf-8").strip()

@@ -31,9 +31,11 @@ PIXELS = 28 * 28
 class Settings(Data):
     """Flattened pixels divided by 255, not standardised."""
 
-    files = FILES
     losses = ("cross_entropy",)
     samples: int = Field(gt=0, le=60_000)
+
+    def files(self) -> DataFiles:
+        return FILES
 
     def shape(self) -> tuple[int, int]:
         return PIXELS, 10

@@ -1,10 +1,11 @@
-"""Gradient descent."""
+"""Gradient descent, full-batch or stochastic."""
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING, Literal
 
-from pydantic import PositiveFloat
+from pydantic import Field, NonNegativeFloat, PositiveFloat
 
 from effsharp.experiments.components import Optimizer
 
@@ -15,17 +16,37 @@ if TYPE_CHECKING:
 
 
 class Settings(Optimizer):
-    """θ ← θ − η_t g, with η_t = η, or η (1 + cos(πt/T))/2 under the cosine schedule."""
+    """Clip the gradient, add weight decay, apply momentum, and step by η_t.
+
+    η_t rises linearly to `lr` over the fraction `warmup` of the run. The cosine schedule then
+    multiplies it by (1 + cos πs)/2, with s the fraction of the remaining steps that is done.
+    """
 
     lr: PositiveFloat
     schedule: Literal["constant", "cosine"] = "constant"
+    warmup: float = Field(default=0.0, ge=0, lt=1)
+    momentum: float = Field(default=0.0, ge=0, lt=1)
+    weight_decay: NonNegativeFloat = 0.0
+    clip: PositiveFloat | None = None
 
     def build(self, model: nn.Module, loss_fn: Loss, steps: int) -> Learner:
         import torch
 
         from effsharp.experiments.learner import Learner
 
-        learner = Learner(model, loss_fn, torch.optim.SGD(model.parameters(), self.lr))
-        if self.schedule == "cosine":
-            learner.scheduler = torch.optim.lr_scheduler.CosineAnnealingLR(learner.optimizer, steps)
+        ramp = int(self.warmup * steps)
+
+        def factor(step: int) -> float:
+            if step < ramp:
+                return (step + 1) / ramp
+            if self.schedule == "cosine":
+                return (1 + math.cos(math.pi * (step - ramp) / (steps - ramp))) / 2
+            return 1.0
+
+        optimizer = torch.optim.SGD(
+            model.parameters(), self.lr, self.momentum, weight_decay=self.weight_decay
+        )
+        learner = Learner(model, loss_fn, optimizer, clip=self.clip)
+        if ramp or self.schedule != "constant":
+            learner.scheduler = torch.optim.lr_scheduler.LambdaLR(optimizer, factor)
         return learner

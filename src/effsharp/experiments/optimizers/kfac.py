@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from pydantic import PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from effsharp.experiments.components import Optimizer
 
@@ -19,6 +19,10 @@ class Settings(Optimizer):
     damping: PositiveFloat
     period: PositiveInt = 1
     """The factors are rebuilt at steps 0, period, 2·period, ..."""
+    momentum: float = Field(default=0.0, ge=0, lt=1)
+    weight_decay: NonNegativeFloat = 0.0
+    clip: PositiveFloat | None = None
+    """The largest norm of the preconditioned gradient, before weight decay and momentum."""
 
     def build(self, model: nn.Module, loss_fn: Loss, steps: int) -> Learner:
         from effsharp.experiments.learner import BatchLearner

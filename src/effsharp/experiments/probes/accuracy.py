@@ -1,10 +1,12 @@
-"""Accuracy on the test set, as a fraction."""
+"""Accuracy on the test set in evaluation mode, as a fraction."""
 
 from collections.abc import Iterator
 
 from effsharp.errors import InputError
 from effsharp.experiments.components import PeriodicProbe
 from effsharp.experiments.run import Observer, Row, Run, Sampler
+
+_BATCH = 500
 
 
 class Settings(PeriodicProbe):
@@ -19,7 +21,8 @@ class Settings(PeriodicProbe):
 
         def measure() -> Iterator[Row]:
             with torch.no_grad():
-                correct = run.learner.model(x).argmax(1) == y
+                predicted = [run.learner.model(part).argmax(1) for part in x.split(_BATCH)]
+            correct = torch.cat(predicted) == y
             yield {"accuracy": correct.sum().item() / len(y)}
 
-        return Sampler(run, label, self, measure)
+        return Sampler(run, label, self, measure, training_mode=False)

@@ -4,25 +4,23 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Literal
 
-from pydantic import Field, PositiveFloat
+from pydantic import PositiveFloat
 
-from effsharp.experiments.components import PeriodicProbe
+from effsharp.experiments.components import CurvatureProbe
 from effsharp.experiments.run import Observer, Row, Run, Sampler
 
 
-class Settings(PeriodicProbe):
+class Settings(CurvatureProbe):
+    """With batch norm, `mode` must be `eval`: otherwise no example has a loss of its own."""
+
     damping: PositiveFloat
     fisher: Literal["empirical_fisher", "gauss_newton"] = "empirical_fisher"
-    tol: float = Field(default=1e-4, gt=0, lt=1)
 
     def attach(self, run: Run, label: str) -> Observer:
         from effsharp.curvature.bounds import stability_bounds
 
         def measure() -> Iterator[Row]:
-            yield asdict(
-                stability_bounds(
-                    *run.objective(), fisher=self.fisher, damping=self.damping, tol=self.tol
-                )
-            )
+            objective = run.objective(self.samples)
+            yield asdict(stability_bounds(*objective, self.fisher, self.damping, self.tol))
 
-        return Sampler(run, label, self, measure)
+        return Sampler(run, label, self, measure, self.mode == "train")

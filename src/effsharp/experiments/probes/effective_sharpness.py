@@ -5,32 +5,48 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from pydantic import Field
-
-from effsharp.experiments.components import PeriodicProbe
+from effsharp.experiments.components import CurvatureProbe
 from effsharp.experiments.run import Observer, Row, Run, Sampler
 
 if TYPE_CHECKING:
     from torch import Tensor
 
 
-class Settings(PeriodicProbe):
-    tol: float = Field(default=1e-4, gt=0, lt=1)
+class Settings(CurvatureProbe):
+    """Also records that step's `threshold` with its momentum, and the `clip_factor` c ≤ 1.
+
+    Clipping turns the step size into cη, so the clipped step is stable up to `threshold`/c.
+    """
+
+    raw: bool = False
+    """Also measure λ_max(H), at the same weights and on the same examples."""
 
     def attach(self, run: Run, label: str) -> Observer:
-        from effsharp.curvature.measure import effective_sharpness
-
-        start: Tensor | None = None
+        from effsharp.curvature.live_optimizers import is_unpreconditioned, stability_threshold
+        from effsharp.curvature.measure import effective_sharpness, sharpness
+        from effsharp.curvature.vectors import Layout, trainable
 
         def measure() -> Iterator[Row]:
-            nonlocal start
-            found = effective_sharpness(
-                *run.objective(), preconditioner=run.learner.optimizer, tol=self.tol, start=start
-            )
-            start = found.vector
-            yield {"s_eff": found.value, "error": found.error, "converged": found.converged}
+            learner, objective = run.learner, run.objective(self.samples)
+            start = run.probe_state.get(label)
+            found = effective_sharpness(*objective, learner.optimizer, tol=self.tol, start=start)
+            if self.samples is None and found.vector is not None:
+                run.probe_state[label] = found.vector
+            row = {
+                "s_eff": found.value,
+                "error": found.error,
+                "converged": found.converged,
+                "threshold": stability_threshold(learner.optimizer, learner.last_lr),
+                "clip_factor": learner.clip_factor(),
+            }
+            if self.raw:
+                same = is_unpreconditioned(learner.optimizer, Layout(trainable(learner.model)))
+                plain = found if same else sharpness(*objective, tol=self.tol)
+                row |= {"sharpness": plain.value, "sharpness_error": plain.error}
+                row["converged"] = found.converged and plain.converged
+            yield row
 
-        return _AfterUpdate(run, label, self, measure)
+        return _AfterUpdate(run, label, self, measure, self.mode == "train")
 
 
 class _AfterUpdate(Sampler):
@@ -38,20 +54,22 @@ class _AfterUpdate(Sampler):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        last = self.run.spec.steps
-        if self.due == {last}:  # no P steps from θ_T
-            self.due = {last - 1}
+        # No P steps from θ_T, so the end of a run or of an epoch means its last update.
+        if self.probe.unit == "epoch" or self.due == {self.run.spec.steps}:
+            self.due = {step - 1 for step in self.due}
 
     def before_update(self, step: int) -> None:
-        if step in self.due:
-            self._other = [p.detach().clone() for p in self.run.learner.model.parameters()]
+        self._other = [tensor.detach().clone() for tensor in self._state()]
 
     def after_update(self, step: int) -> None:
-        if step in self.due:
-            self._swap_weights()
-            self.record(step)
-            self._swap_weights()
+        self._swap()
+        self.record(step)
+        self._swap()
 
-    def _swap_weights(self) -> None:
-        for index, parameter in enumerate(self.run.learner.model.parameters()):
-            parameter.data, self._other[index] = self._other[index], parameter.data
+    def _state(self) -> list[Tensor]:
+        model = self.run.learner.model
+        return [*model.parameters(), *model.buffers()]
+
+    def _swap(self) -> None:
+        for index, tensor in enumerate(self._state()):
+            tensor.data, self._other[index] = self._other[index], tensor.data

@@ -32,9 +32,10 @@ class _Twins(Observer):
     label: str
     settings: Settings
 
+    def is_due(self, step: int) -> bool:
+        return step == 0
+
     def before_update(self, step: int) -> None:
-        if step > 0:
-            return
         import torch
 
         from effsharp.experiments.training import prepare, train
@@ -46,11 +47,11 @@ class _Twins(Observer):
         for rerun in range(self.settings.count):
             twin = prepare(twin_spec)
             for weights in twin.learner.model.parameters():
-                z = torch.randn(weights.shape, generator=noise, dtype=weights.dtype)
+                z = torch.randn(weights.shape, generator=noise, dtype=weights.dtype).to(weights)
                 weights.detach().addcmul_(weights.detach(), z, value=self.settings.size)
             train(twin)
             for table, rows in twin.records.items():
                 run.records[f"{self.label}.{table}"] += [
-                    {"rerun": rerun, **{k: v for k, v in row.items() if k != "cpu_seconds"}}
+                    {"rerun": rerun, **{k: v for k, v in row.items() if not k.endswith("_seconds")}}
                     for row in rows
                 ]

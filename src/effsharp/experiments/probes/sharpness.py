@@ -1,31 +1,20 @@
 """Sharpness, λ_max(H), on the training data."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
-from pydantic import Field
-
-from effsharp.experiments.components import PeriodicProbe
+from effsharp.experiments.components import CurvatureProbe
 from effsharp.experiments.run import Observer, Row, Run, Sampler
 
-if TYPE_CHECKING:
-    from torch import Tensor
 
-
-class Settings(PeriodicProbe):
-    tol: float = Field(default=1e-4, gt=0, lt=1)
-
+class Settings(CurvatureProbe):
     def attach(self, run: Run, label: str) -> Observer:
         from effsharp.curvature.measure import sharpness
 
-        start: Tensor | None = None
-
         def measure() -> Iterator[Row]:
-            nonlocal start
-            found = sharpness(*run.objective(), tol=self.tol, start=start)
-            start = found.vector
+            start = run.probe_state.get(label)
+            found = sharpness(*run.objective(self.samples), tol=self.tol, start=start)
+            if self.samples is None and found.vector is not None:
+                run.probe_state[label] = found.vector
             yield {"sharpness": found.value, "error": found.error, "converged": found.converged}
 
-        return Sampler(run, label, self, measure)
+        return Sampler(run, label, self, measure, self.mode == "train")

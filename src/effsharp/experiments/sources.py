@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
 
+from effsharp.experiments.spec import RunSpec
 from effsharp.files import write_text
 
 OUR_PACKAGES = ("effsharp", "scripts")
@@ -21,6 +22,11 @@ def module_file(module: str) -> Path | None:
         return None
     path = Path(importlib.import_module(package).__path__[0], *inner).with_suffix(".py")
     return path if path.is_file() else None
+
+
+def run_modules(spec: RunSpec) -> list[str]:
+    """The loop, and the modules that the spec names."""
+    return sorted({"effsharp.experiments.training", *(type(p).__module__ for p in spec.parts())})
 
 
 def source_files(modules: Iterable[str]) -> list[str]:

@@ -1,0 +1,87 @@
+"""CIFAR-10 (Krizhevsky, 2009), standardised, with random crops and flips in training batches."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Self
+
+from pydantic import Field, model_validator
+
+from effsharp.errors import InputError
+from effsharp.experiments import cifar_files
+from effsharp.experiments.components import Component, Data
+from effsharp.experiments.storage import DataFiles
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from effsharp.experiments.dataset import Dataset, Examples
+
+MEAN, SD = (0.4914, 0.4822, 0.4465), (0.2023, 0.1994, 0.2010)
+TRAINING_IMAGES = 50_000
+PADDING = 4
+
+
+class Settings(Data):
+    """The first `samples` training images, evaluated on the first `test_samples` test images."""
+
+    losses = ("cross_entropy",)
+    is_images = True
+    samples: int = Field(gt=0, le=TRAINING_IMAGES)
+    test_samples: int = Field(default=10_000, gt=0, le=10_000)
+    validation: bool = False
+    """Evaluate on the last `test_samples` training images instead, and leave the test set out."""
+    source: str = Field(default="auto", pattern=r"^(auto|official|npz-[0-9a-f]{12})$")
+    """`auto` becomes the source at hand when the run is planned, and that enters its hash."""
+
+    @model_validator(mode="after")
+    def _sets_are_apart(self) -> Self:
+        if self.validation and self.samples + self.test_samples > TRAINING_IMAGES:
+            raise ValueError(
+                f"with validation, samples + test_samples is at most {TRAINING_IMAGES}"
+            )
+        return self
+
+    def pinned(self) -> Self:
+        if self.source != "auto":
+            return self
+        return self.model_copy(update={"source": cifar_files.source_at_hand()})
+
+    def identity(self) -> dict[str, Any]:
+        # `source` stands for the checksums, which differ between packed and unpacked files.
+        return Component.identity(self)
+
+    def files(self) -> DataFiles | None:
+        return cifar_files.official_files() if self.source == cifar_files.OFFICIAL else None
+
+    def shape(self) -> tuple[int, int]:
+        return 3, 10
+
+    def load(self) -> Dataset:
+        from effsharp.experiments.augmentation import CropAndFlip
+        from effsharp.experiments.dataset import Dataset
+
+        source = self.pinned().source
+        official = source == cifar_files.OFFICIAL
+        train, test, origin = (
+            cifar_files.read_official() if official else cifar_files.read_copy(source)
+        )
+        held_out = train if self.validation else test
+        needed = self.samples + self.validation * self.test_samples
+        if len(train[0]) < needed or len(held_out[0]) < self.test_samples:
+            raise InputError(f"{origin} has fewer images than samples and test_samples ask for.")
+        part = slice(-self.test_samples, None) if self.validation else slice(self.test_samples)
+        black = tuple(-mean / sd for mean, sd in zip(MEAN, SD, strict=True))
+        return Dataset(
+            train=_standardised(*(array[: self.samples] for array in train)),
+            test=_standardised(*(array[part] for array in held_out)),
+            source=origin,
+            augmentation=CropAndFlip(PADDING, black),
+        )
+
+
+def _standardised(images: np.ndarray, labels: np.ndarray) -> Examples:
+    import torch
+
+    mean, sd = torch.tensor([MEAN, SD])[:, :, None, None]
+    x = torch.from_numpy(images).contiguous().float().div_(255).sub_(mean).div_(sd)
+    return x, torch.from_numpy(labels).long()
