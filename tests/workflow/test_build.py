@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 import pytest
-from mirror import serve
+from mirror import serve, write_made_up_images
 from project import DIGITS, Project
 
 pytestmark = pytest.mark.xdist_group("build")
@@ -16,6 +16,7 @@ COLUMNS = {
     "paper_tables/table5.csv": "width params s_eff_mean ideal_bound_mean general_bound_mean "
     "ideal_holds general_holds",
     "paper_tables/table7.csv": "params s_eff_mean rayleigh_lower_mean",
+    "paper_tables/ext_resnet18.csv": "params preconditioner step samples s_eff error converged",
     "paper_tables/claims.csv": "id paper location claim printed measured verdict evidence",
 }
 
@@ -23,9 +24,11 @@ COLUMNS = {
 @pytest.fixture(scope="module")
 def built(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("a folder é"))
+    write_made_up_images(project.root / "data/cifar10.npz")
     with serve(DIGITS) as (url, _):
         project.configure({"downloads": {"mirrors": {"mnist": [url]}}})
-        project.snakemake("--cores", "8")
+        project.snakemake("all", "resnet18", "--cores", "8")
+        project.snakemake()
     return project
 
 
@@ -56,6 +59,25 @@ def test_full_size_runs_decide_claims_and_reduced_ones_do_not(built):
     assert len(claims) >= 40
     verdicts = claims.loc[["trace_s_eff", "trace_conditioning", "table5_s_eff_w5"], "verdict"]
     assert verdicts.tolist() == ["reproduced", "differs", "not_run"]
+
+
+def test_the_reduced_size_says_what_it_is_and_decides_no_claim(built):
+    for name in (
+        "figures/fig12_reduced",
+        "paper_tables/table6_reduced",
+        "paper_tables/table8_reduced",
+    ):
+        assert built.csv(f"{name}.csv")["origin"].str.contains("width 1, .*made-up images").all()
+    assert not (built.root / "figures/fig12.pdf").exists()
+    claims = built.csv("paper_tables/claims.csv")
+    assert set(claims.loc[claims["id"].str.startswith("cifar"), "verdict"]) == {"not_run"}
+
+
+def test_the_long_run_has_the_settings_that_won_the_screening(built):
+    screening = built.csv("paper_tables/table8_reduced.csv").query("period == 10")
+    best = screening.loc[screening["accuracy_mean"].idxmax()]
+    long_run = built.csv("paper_tables/table6_reduced.csv").set_index("method").loc["kfac"]
+    assert (long_run["lr"], long_run["damping"]) == (best["lr"], best["damping"])
 
 
 def test_table_3_counts_the_parameters_that_were_trained(built):
@@ -107,7 +129,10 @@ def test_editing_an_optimizer_reruns_its_runs_and_no_others(built, source, optim
         p for p, r in built.results().items() if r["spec"]["optimizer"]["name"] == optimizer
     }
     with built.edited(f"src/effsharp/{source}", "# edited\n"):
-        assert runs_among(built.stale()) == expected != set()
+        stale = runs_among(built.stale("all", "resnet18"))
+    # A run whose settings are selected is listed only once the screening has rerun.
+    undecided = {p for p, r in built.results().items() if "cifar10/kfac" in p}
+    assert set() != expected - undecided <= stale <= expected
 
 
 def test_a_target_pulls_in_no_other_targets_runs(built):

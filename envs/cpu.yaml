@@ -1,0 +1,23 @@
+# conda env create -f envs/cpu.yaml, then `pip install --no-deps -e .` inside it.
+name: effsharp
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python >=3.11,<3.14
+  - pytorch-cpu >=2.11
+  - matplotlib-base >=3.8
+  - numpy >=1.26
+  - pandas >=2.1
+  - psutil >=5.9
+  - pydantic >=2.7
+  - pyyaml >=6
+  - scikit-learn >=1.4
+  - scipy >=1.13
+  - tenacity >=8.2
+  - tqdm >=4.66
+  - pip
+  - pip: # conda-forge has none of these
+      - asdfghjkl==0.1a5
+      - snakemake>=9.27,<10
+      - snakemake-executor-plugin-slurm>=2.8
