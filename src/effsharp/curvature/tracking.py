@@ -19,8 +19,8 @@ MAX_REFINEMENTS = 7
 _SLOW_OVERLAP = 0.99
 # The gauge sees the runner-up at full strength, and every other direction at about this.
 _BACKGROUND = 0.25
-# How much of the runner-up, or of the change, goes into a start so that it stays in view.
-_ADMIXTURE = 0.25
+# How much of the runner-up goes into a search, so that it stays in view near a crossing.
+_RUNNER_UP = 0.25
 
 
 @dataclass
@@ -68,7 +68,7 @@ class Tracker:
         if not 0 < self._value > ceiling:
             return None
         first = 2 * self._recent[-1] - self._recent[0]  # the eigenvector turns at a steady rate
-        first.add_(change, alpha=_ADMIXTURE / self._value)
+        first.add_(change, alpha=1 / self._value)  # holds any direction that has leapt up
         (pair,) = solver.run(first, "trusted")
         same = abs(dot(pair.vectors[0], self._recent[-1])) > _SLOW_OVERLAP
         return pair if same and pair.converged and pair.value > ceiling else None
@@ -77,7 +77,7 @@ class Tracker:
         pencil, generator = solver.pencil, private_generator(solver.seed)
         first = solver.first_dual(generator, self._start)
         if self._reference is not None:
-            first.add_(self._reference.runner_up, alpha=_ADMIXTURE * math.sqrt(dot(first, first)))
+            first.add_(self._reference.runner_up, alpha=_RUNNER_UP * math.sqrt(dot(first, first)))
         self._reference = None
         kind: Start = "cold" if self._start is None else "warm"
         pair, *others = solver.run(first, kind, runners_up=int(bool(self._recent)))
