@@ -1,6 +1,6 @@
 """Monitor distilgpt2 while AdamW fine-tunes it on Python's reference manual.
 
-Needs `pip install transformers`, a 350 MB download and about 10 GB of memory.
+Needs `pip install transformers`, a 350 MB download and about 8 GB of memory.
 """
 
 from pydoc_data.topics import topics
