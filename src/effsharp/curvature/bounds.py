@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor, nn
@@ -38,6 +38,7 @@ class Bounds:
         rayleigh_lower: max vᵀHv/μ over P's leading eigenpairs (μ, v), always a lower bound.
         converged: Whether every solve met the tolerance.
         samples: The number of examples.
+        s_eff_error, epsilon_error, delta_error: The absolute residuals of those three solves.
     """
 
     s_eff: float
@@ -49,6 +50,9 @@ class Bounds:
     rayleigh_lower: float
     converged: bool
     samples: int
+    s_eff_error: float
+    epsilon_error: float
+    delta_error: float
 
 
 def stability_bounds(
@@ -96,6 +100,9 @@ def stability_bounds(
         rayleigh_lower=max(quotients, default=s_eff),
         converged=solves.converged,
         samples=objective.samples,
+        s_eff_error=solves.errors["S_eff"],
+        epsilon_error=solves.errors["ε"],
+        delta_error=solves.errors.get("δ", 0.0),
     )
 
 
@@ -108,6 +115,7 @@ class _Solves:
     tol: float
     max_steps: int
     converged: bool = True
+    errors: dict[str, float] = field(default_factory=dict)
 
     def effective_sharpness(self, metric: DampedFisher | ConjugateGradients) -> float:
         product = functools.partial(self.objective.product, "hessian")
@@ -159,6 +167,7 @@ class _Solves:
         return Lanczos(pencil, self.tol, self.objective.seed, self.max_steps, floor)
 
     def _checked(self, name: str, pair: Eigenpair) -> float:
+        self.errors[name] = pair.error
         if not pair.converged:
             self.converged = False
             warn_unconverged(name, pair.value, pair.error, self.tol)

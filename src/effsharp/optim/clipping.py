@@ -5,7 +5,9 @@ from torch import Tensor
 
 def clipped(direction: Tensor, limit: float | None) -> Tensor:
     """u · min(1, limit/(‖u‖ + 10⁻⁶)), as `clip_grad_norm_` has it, without a host sync."""
-    if limit is None:
-        return direction
+    return direction if limit is None else direction * clip_factor(direction, limit)
+
+
+def clip_factor(direction: Tensor, limit: float) -> Tensor:
     norm = direction.square().sum().sqrt()  # sum adds pairwise; norm loses digits on long vectors
-    return direction * (limit / (norm + 1e-6)).clamp(max=1.0)
+    return (limit / (norm + 1e-6)).clamp(max=1.0)

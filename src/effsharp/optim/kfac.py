@@ -21,7 +21,7 @@ from effsharp.curvature.kronecker import FactorSums, KroneckerPreconditioner, kr
 from effsharp.curvature.layers import LayerCall, recording
 from effsharp.curvature.losses import Loss, LossFunction
 from effsharp.curvature.vectors import Layout, trainable
-from effsharp.optim.clipping import clipped
+from effsharp.optim.clipping import clip_factor
 
 Likelihood = Literal["categorical", "gaussian"]
 _LIKELIHOODS: dict[Any, Likelihood] = {
@@ -45,6 +45,9 @@ class KFAC(Optimizer):
         seed: Step t draws its labels from a private generator seeded with `seed + t`. By default
             it is drawn from the global generator, once.
     """
+
+    clip_factor: Tensor | float = 1.0
+    """What clipping multiplied the latest direction by."""
 
     def __init__(
         self,
@@ -104,7 +107,10 @@ class KFAC(Optimizer):
             if calls is not None:
                 self._rebuild(calls, getattr(output, "logits", output), batch.size)
             gradients = torch.autograd.grad(loss, layout.parameters, allow_unused=True)
-        direction = clipped(self._solver(layout).solve(layout.flatten(gradients)), group["clip"])
+        direction = self._solver(layout).solve(layout.flatten(gradients))
+        if group["clip"] is not None:
+            self.clip_factor = clip_factor(direction, group["clip"])
+            direction = direction * self.clip_factor
         if check and not direction.isfinite().all():
             raise NonFiniteError("the preconditioned gradient is not finite: training has diverged")
         self._update(layout, direction)
