@@ -5,9 +5,9 @@ import json
 import logging
 import sys
 from collections.abc import Sequence
-from importlib.metadata import version
 from pathlib import Path
 
+from effsharp import __version__
 from effsharp.errors import InputError
 from effsharp.experiments.config import read_yaml
 from effsharp.experiments.grid import PlannedRun
@@ -54,7 +54,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="effsharp", description="Execute the runs of the effsharp pipeline without Snakemake."
     )
-    parser.add_argument("--version", action="version", version=f"effsharp {version('effsharp')}")
+    parser.add_argument("--version", action="version", version=f"effsharp {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
     specs = commands.add_parser(

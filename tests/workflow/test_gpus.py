@@ -45,7 +45,7 @@ def test_two_gpus_take_a_job_each_and_cpu_jobs_carry_on(project):
         output = project.snakemake(
             *targets, *GPU_PROFILE, succeeds=False, CUDA_VISIBLE_DEVICES="3,5"
         )
-    assert "gpu=2" in output
+    assert re.search(r"Provided resources: gpu=\D*2", output)
     assert output.count("finds no CUDA device") >= 2
     logs = [path.read_text() for path in project.root.glob("logs/runs/cifar10/cuda_*.log")]
     assert sorted(re.search(r"on GPU (.*)", log)[1] for log in logs) == ["3", "5"]
