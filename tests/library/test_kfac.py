@@ -71,10 +71,11 @@ def test_steps_match_a_dense_reference_with_a_short_batch_and_a_zero_scale():
             metric = dense_kfac(model, batch[0], 0.01, seed=7 + step)
         oracle, before = Oracle(model, loss_fn, batch), flat(model.parameters()).numpy()
         direction = np.linalg.solve(metric, oracle.gradient)
-        direction *= min(1, 1 / (np.linalg.norm(direction) + 1e-6))
+        direction *= (factor := min(1, 1 / (np.linalg.norm(direction) + 1e-6)))
         velocity = 0.9 * velocity + direction + 0.05 * before
         assert optimizer.step(*batch).item() == approx(oracle.loss.item())
         assert flat(model.parameters()).numpy() == approx(before - 0.1 * velocity, abs=1e-10)
+        assert float(optimizer.clip_factor) == approx(factor)
     assert model.norm.num_batches_tracked == 4
 
 
