@@ -42,7 +42,11 @@ def assert_matches_dense(problem, fisher, rel):
         "samples": len(problem[2][0]),
     }
     found = stability_bounds(*problem, fisher, 1e-3, tol=rel)
-    assert vars(found) == approx(expected, rel=2 * rel, abs=1e-12)
+    assert {name: getattr(found, name) for name in expected} == approx(expected, 2 * rel, 1e-12)
+    for name in ("s_eff", "epsilon", "delta"):
+        error = getattr(found, f"{name}_error")
+        assert abs(getattr(found, name) - expected[name]) <= error + 1e-9 * expected[name] + 1e-12
+        assert error <= rel * expected[name] + 1e-12
     return found
 
 
