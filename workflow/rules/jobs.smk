@@ -8,6 +8,10 @@ from effsharp.pipeline.launcher import launch, preload
 
 
 def prepare_workers():
+    if workflow.local_exec:
+        # Snakemake's limit on submissions adds a recurring timer for every finished job, which
+        # costs more than short runs do. No option turns it off, and only a cluster needs it.
+        workflow.scheduler.job_rate_limiter = None
     # The runs that wait for a checkpoint are not in the graph yet.
     leads_to_runs = ("run", "download", "select")
     preload(training=any(job.name in leads_to_runs for job in workflow.dag.needrun_jobs()))
