@@ -1,0 +1,31 @@
+"""Files that a release has written must open in every later one. Never regenerate these."""
+
+from pathlib import Path
+
+import pytest
+
+from effsharp.experiments.checkpoint import Checkpoint
+from effsharp.experiments.result_file import read_result
+from effsharp.experiments.runner import execute
+from effsharp.experiments.spec import RunSpec
+
+FORMAT_1 = Path(__file__).parents[1] / "fixtures/format1"
+
+
+def test_a_stored_result_opens_under_its_name():
+    (path,) = FORMAT_1.glob("*.json")
+    result = read_result(path)
+    assert (result.status, result.params) == ("finished", 20)
+    assert result.records["sharpness"]["step"] == [3, 6]
+    assert RunSpec.from_dict(result.spec).name == f"linear_teacher/{path.stem}"
+
+
+def test_a_stored_checkpoint_resumes_to_the_stored_result(tmp_path, caplog):
+    stored = read_result(next(FORMAT_1.glob("*.json")))
+    path = tmp_path / "checkpoint.pt"
+    path.write_bytes((FORMAT_1 / "checkpoint.pt").read_bytes())
+    with caplog.at_level("INFO"):
+        resumed = execute(RunSpec.from_dict(stored.spec), Checkpoint(path, "fixture"))
+    assert "resumed at step 3" in caplog.text
+    for table, column in (("training", "loss"), ("sharpness", "sharpness")):
+        assert resumed.records[table][column] == pytest.approx(stored.records[table][column], 1e-6)
