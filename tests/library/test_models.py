@@ -1,5 +1,6 @@
 """Each architecture against dense matrices, on the fast path and off it."""
 
+import numpy as np
 import pytest
 import torch
 from library.oracle import Oracle
@@ -11,6 +12,7 @@ from torch.utils.checkpoint import checkpoint
 
 from effsharp import dense_curvature, effective_sharpness, sharpness
 from effsharp.curvature import per_example
+from effsharp.optim import NaturalGradient
 
 
 class Net(nn.Module):
@@ -211,3 +213,19 @@ def test_the_callers_autograd_mode_does_not_matter(context):
     expected = effective_sharpness(model.float(), loss_fn, (x.float(), y))
     with context():
         assert effective_sharpness(model, loss_fn, (x.float(), y.clone())) == expected
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("margin", [8.0, 15.0, 33.0])
+def test_a_confident_classifier_has_a_gauss_newton_matrix(dtype, margin):
+    # Here the softmax's curvature is mostly rounding, which is neither coupling nor concavity.
+    torch.manual_seed(0)
+    y = torch.arange(12) % 3
+    x = torch.eye(3, dtype=dtype)[y] + 0.01 * torch.randn(12, 3, dtype=dtype)
+    model, loss_fn = nn.Linear(3, 3, bias=False, dtype=dtype), nn.CrossEntropyLoss()
+    model.weight.data = margin * torch.eye(3, dtype=dtype)
+    oracle = Oracle(model, loss_fn, (x, y))
+    before = model.weight.detach().flatten().double().numpy().copy()
+    NaturalGradient(model, loss_fn, 1.0, 1e-3, "gauss_newton").step(x, y)
+    expected = before - np.linalg.solve(oracle.damped("gauss_newton", 1e-3), oracle.gradient)
+    assert model.weight.detach().flatten().numpy() == approx(expected, abs=1e-3)

@@ -62,10 +62,16 @@ def output_hessian_roots(graph: Graph) -> Iterator[Sequence[Tensor]]:
     if not blocks.isfinite().all():
         raise NonFiniteError("the loss's second derivative in the outputs is not finite")
     probe = _probe(graph, graph.size, width)
-    if not _agree(graph, (blocks @ probe[:, :, None]).flatten(), curvature(probe).flatten()):
-        raise CoupledLossError("the loss couples examples, so G has no per-example factors")
+    # Any two examples differ in some bit of their index, and uncoupled ones give exact zeros.
+    for bit in range((graph.size - 1).bit_length()):
+        moved = torch.arange(graph.size, device=layout.device) >> bit & 1 == 1
+        if curvature(probe * moved[:, None])[~moved].any():
+            raise CoupledLossError("the loss couples examples, so G has no per-example factors")
     values, vectors = torch.linalg.eigh(blocks)
-    if values.min() < -math.sqrt(torch.finfo(layout.dtype).eps) * values.abs().max():
+    # A saturated softmax's curvature is a difference of terms of order one per example.
+    eps = torch.finfo(layout.dtype).eps
+    rounding = max(math.sqrt(eps) * values.abs().max().item(), 32 * eps / graph.fisher_scale)
+    if values.min() < -rounding:
         raise ValueError(
             "the loss is not convex in the model's output, so G is not positive semidefinite. "
             "Use the empirical Fisher."
