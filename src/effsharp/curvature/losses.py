@@ -48,6 +48,7 @@ class Loss:
             if own is not None and (own == "sum") != (reduction == "sum"):
                 raise ValueError(f"reduction={reduction!r} contradicts the loss's own {own!r}")
         self.is_sum = (reduction or own) == "sum"
+        self.is_mean = (reduction or own) in ("mean", "batchmean")
 
     def __call__(self, output: Any, target: Any) -> Tensor:
         value = self.function(self.prediction(output), target)

@@ -40,6 +40,11 @@ def gauss_newton_rows(graph: Graph) -> Iterator[Rows]:
         yield from _example_rows(graph, column)
 
 
+def jacobian_rows(graph: Graph) -> Iterator[Rows]:
+    """One row per example: the gradient of the sum of its outputs."""
+    return _example_rows(graph, [torch.ones_like(graph.by_example(f)) for f in graph.outputs])
+
+
 def output_hessian_roots(graph: Graph) -> Iterator[Sequence[Tensor]]:
     """Cotangents u¹, u², … with Σₖ uᵢᵏuᵢᵏᵀ = ∂²L/∂fᵢ² for each example i."""
     if any(len(f) % graph.size for f in graph.outputs):
@@ -152,7 +157,7 @@ def _checked_layer_rows(
     for call, slope in signals:
         try:
             found = _call_blocks(call, slope[chunk], chunk)
-        except (RuntimeError, TypeError, ValueError):  # this layer does not run under vmap
+        except (IndexError, RuntimeError, TypeError, ValueError):  # it does not run under vmap
             return None
         for name, parameter in own_parameters(call.layer).items():
             block, earlier = found[name], blocks.get(parameter)
