@@ -48,6 +48,12 @@ rule cifar:
         target_files("cifar"),
 
 
+rule sgn:
+    """The stochastic Gauss–Newton paper: its bounds put to the test."""
+    input:
+        target_files("sgn"),
+
+
 rule resnet18:
     """Effective sharpness at 11.2 million parameters, on a CPU. Not part of the default target."""
     input:

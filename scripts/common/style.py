@@ -18,6 +18,8 @@ _METHODS = {
     "sgd": ("SGD", BLUE),
     "sgd_cosine": ("SGD, warm-up and cosine", SKY),
     "sgd_clipped": ("SGD, clipped", GREEN),
+    "adagrad": ("AdaGrad", ORANGE),
+    "sgn": ("SGN", GREEN),
     "kfac": ("K-FAC", PURPLE),
 }
 LINE_STYLES = ("-", "--", ":", "-.")

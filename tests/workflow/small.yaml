@@ -10,6 +10,15 @@ problems:
   cifar_reduced: &few_images {data: {samples: 12, test_samples: 8}, model: {width: 1}}
   cifar: *few_images
   cifar_brief: *few_images
+  sgn_shallow: &narrow {data: &few_points {samples: 16}, model: {width: 4}}
+  sgn_deep: {data: *few_points, model: {width: 2, depth: [2]}}
+  sgn_sizes: {model: {width: [4], depth: [1]}}
+  sgn_ntk_class: {data: *few_points, model: {width: [4]}}
+  sgn_noisy_by_samples: {data: {samples: [16]}}
+  sgn_small_by_samples: {data: {samples: [64]}}
+  sgn_small_by_width: {model: {width: [32]}}
+  sgn_wide: *narrow
+  sgn_ill_conditioned: {data: {condition: [100]}}
 experiments:
   edge: {steps: 12, methods: {gd: {lr: [0.1]}, gd_large_steps: {lr: [50]}}}
   regression: {steps: 5, seeds: [0, 1], probes: {reruns: {count: 2}}}
@@ -37,5 +46,27 @@ experiments:
       bounds: {<<: *few, at: [2]}
   cifar_final: *final
   resnet18: {<<: *brief, probes: {bounds: *few, kfac_train: *few, kfac_eval: *few}}
+  sgn_convergence: &short {steps: 4, seeds: [0]}
+  sgn_batch: {<<: *short, batch_size: [16]}
+  sgn_infimum: *short
+  sgn_lipschitz: {seeds: [0]}
+  sgn_width: *short
+  sgn_damping: {<<: *short, methods: {sgn: {damping: [1, 10]}}}
+  sgn_gap: *short
+  sgn_stability_samples: *short
+  sgn_stability_width: *short
+  sgn_stability_damping: {<<: *short, methods: {sgn: {damping: [1]}}}
+  sgn_stability_steps: {<<: *short, probes: {coupled: {at: [2, 4]}}}
+  sgn_theorem2: *short
+  sgn_lemmas: *short
+  sgn_logdet: {<<: *short, problems: sgn_wide}
+  sgn_tuning:
+    steps: 4
+    methods: &untuned {sgn: {damping: [0.1, 1]}, sgd: &one {lr: 0.1}, adagrad: *one, adam: *one}
+  sgn_conditioning: &tuned {<<: *short, probes: {risk: {at: [4]}}}
+  sgn_conditioning_baselines: *tuned
+  sgn_real: {<<: *short, methods: *untuned}
+  sgn_real_ridge: {seeds: [0]}
+  sgn_sharpness: {<<: *short, methods: {sgn: {lr: [2], radius: [null]}}}
 downloads:
   attempts: 1

@@ -135,6 +135,22 @@ def test_editing_an_optimizer_reruns_its_runs_and_no_others(built, source, optim
     assert set() != expected - undecided <= stale <= expected
 
 
+def test_the_second_papers_artifacts_and_counterexamples_are_there(built):
+    assert len(list(built.root.glob("figures/sgn_*.pdf"))) == 9
+    bounds = built.csv("paper_tables/sgn_bounds.csv").set_index("id")
+    assert bounds.loc["counter_lemma_3", "ratio"] > 1 >= bounds.loc["certificate", "ratio"]
+    claims = built.csv("paper_tables/claims.csv").set_index("id")
+    verdicts = claims.loc[["sgn_appendix_a", "sgn_appendix_a_corrected", "sgn_rate"], "verdict"]
+    assert verdicts.tolist() == ["differs", "reproduced", "not_run"]
+
+
+def test_editing_sgn_reruns_its_own_runs_and_nothing_of_the_first_paper(built):
+    with built.edited("src/effsharp/optim/metric.py", "# edited\n"):
+        stale = built.stale()
+    assert runs_among(stale)
+    assert {path for path in stale if "sgn" not in path} <= {"paper_tables/claims.csv"}
+
+
 def test_a_target_pulls_in_no_other_targets_runs(built):
     with built.edited("src/effsharp/optim/spgd.py", "# edited\n"):
         assert runs_among(built.stale("quick")) == set()

@@ -69,4 +69,30 @@ for size in ("", REDUCED):
 TABLES["ext_resnet18"] = TOPICS["resnet18"] = ["resnet18"]
 TARGETS["resnet18"] = ["ext_resnet18", "resnet18"]
 
-TARGETS["all"] = TARGETS["paper"] + TARGETS["cifar"]
+_STABILITY = [f"sgn_stability_{axis}" for axis in ("samples", "steps", "damping", "width")]
+_CONDITIONING = ["sgn_conditioning", "sgn_conditioning_baselines"]
+_SGN_FIGURES = {
+    "sgn_convergence": ["sgn_convergence"],
+    "sgn_batch": ["sgn_batch"],
+    "sgn_width": ["sgn_width"],
+    "sgn_damping": ["sgn_damping", "sgn_gap"],
+    "sgn_stability": _STABILITY,
+    "sgn_logdet": ["sgn_logdet"],
+    "sgn_conditioning": _CONDITIONING,
+    "sgn_real": ["sgn_real", "sgn_real_ridge"],
+    "sgn_sharpness": ["sgn_sharpness"],
+}
+FIGURES.update(_SGN_FIGURES)
+TABLES["sgn_bounds"] = [
+    "sgn_lipschitz",
+    "sgn_convergence",
+    "sgn_infimum",
+    "sgn_logdet",
+    "sgn_theorem2",
+    "sgn_lemmas",
+    "sgn_counterexamples",
+]
+TOPICS["sgn"] = [*TABLES["sgn_bounds"], "sgn_width", "sgn_damping", *_STABILITY, *_CONDITIONING]
+TARGETS["sgn"] = [*_SGN_FIGURES, "sgn_bounds", "sgn"]
+
+TARGETS["all"] = TARGETS["paper"] + TARGETS["cifar"] + TARGETS["sgn"]

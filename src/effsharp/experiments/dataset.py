@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import itertools
 from dataclasses import dataclass, replace
 from typing import Protocol
 
@@ -27,17 +28,23 @@ class Dataset:
     source: str
     test: Examples | None = None
     augmentation: Augmentation | None = None
+    validation: Examples | None = None
 
     def to(self, dtype: torch.dtype, device: str = "cpu") -> Dataset:
         def cast(examples: Examples) -> Examples:
             x, y = examples
             return x.to(device, dtype), y.to(device, dtype if y.is_floating_point() else y.dtype)
 
-        return replace(self, train=cast(self.train), test=self.test and cast(self.test))
+        test, validation = (split and cast(split) for split in (self.test, self.validation))
+        return replace(self, train=cast(self.train), test=test, validation=validation)
+
+    def splits(self) -> dict[str, Examples]:
+        named = {"train": self.train, "test": self.test, "validation": self.validation}
+        return {name: examples for name, examples in named.items() if examples is not None}
 
     def checksum(self) -> str:
-        """SHA-256 of the training and test tensors."""
+        """SHA-256 of the tensors of every split."""
         digest = hashlib.sha256()
-        for tensor in (*self.train, *(self.test or ())):
+        for tensor in itertools.chain(*self.splits().values()):
             digest.update(tensor.cpu().contiguous().numpy().data)
         return digest.hexdigest()

@@ -29,7 +29,7 @@ TRAINING = "training"
 """The table of records that the loop itself writes."""
 
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
-LossName = Literal["mse", "cross_entropy"]
+LossName = Literal["mse", "cross_entropy", "half_squares"]
 Precision = Literal["float32", "float64"]
 Sampling = Literal["epochs", "independent"]
 Device = Literal["cpu", "cuda"]

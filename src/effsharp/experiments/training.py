@@ -8,17 +8,17 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Literal
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from effsharp.errors import InputError
 from effsharp.experiments.batches import Batches
+from effsharp.experiments.losses import LOSSES
 from effsharp.experiments.run import Row, Run
 
 if TYPE_CHECKING:
     from effsharp.experiments.spec import RunSpec
 
 Status = Literal["finished", "diverged"]
-LOSSES = {"mse": nn.MSELoss, "cross_entropy": nn.CrossEntropyLoss}
 DIVERGENCE_FACTOR = 1e6
 _SLOW_PROBE_SECONDS = 30
 _log = logging.getLogger("effsharp")
@@ -37,7 +37,7 @@ def prepare(spec: RunSpec) -> Run:
     dtype = getattr(torch, spec.precision)
     dataset = spec.data.load().to(dtype, spec.device)
     model = spec.model.build(*spec.data.shape()).to(spec.device, dtype)
-    learner = spec.optimizer.build(model, LOSSES[spec.loss](), spec.steps)
+    learner = spec.optimizer.build(model, LOSSES[spec.loss], spec.steps)
     return Run(spec, dataset, Batches(dataset, spec), learner)
 
 

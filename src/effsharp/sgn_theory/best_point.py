@@ -15,6 +15,8 @@ from effsharp.optim.row_store import RowStore
 
 _STALLED = 1e-7
 """The relative gain of a step at which the search ends."""
+_LEAST_DAMPING = 3e-3
+"""The ball damps the step anyway, and less would only lengthen the projection."""
 
 
 @torch.no_grad()
@@ -33,6 +35,7 @@ def best_point(model: nn.Module, x: Tensor, y: Tensor, radius: float, iterations
         vector_to_parameters(trial, layout.parameters)
         gain = 1 - (model(x) - y).square().sum().item() / (residuals @ residuals).item()
         weights, damping = (trial, damping / 3) if gain > 0 else (weights, damping * 4)
+        damping = max(damping, _LEAST_DAMPING)
         vector_to_parameters(weights, layout.parameters)
         if abs(gain) < _STALLED:
             break

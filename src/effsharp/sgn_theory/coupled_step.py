@@ -1,6 +1,7 @@
 """Both sides of Lemmas 3, 5 and 7 at one step of two coupled runs, from dense matrices."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -16,11 +17,11 @@ from effsharp.sgn_theory.setting import Setting
 class CoupledStep:
     """Step k. Each pair holds the first run's value, then its neighbour's."""
 
-    offsets: tuple[Tensor, Tensor]
+    offsets: Sequence[Tensor]
     """w_k − w₀."""
-    gradients: tuple[Tensor, Tensor]
+    gradients: Sequence[Tensor]
     """The gradient of the first run's batch loss, at each run's weights."""
-    metrics: tuple[Tensor, Tensor]
+    metrics: Sequence[Tensor]
     """H_k."""
     distance: float
     """‖Δ_k‖ in H̄_{k−1}."""

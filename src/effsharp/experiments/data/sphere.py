@@ -1,0 +1,48 @@
+"""A smooth odd function of points on the unit sphere."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from pydantic import Field, NonNegativeFloat, PositiveInt
+
+from effsharp.experiments.components import Data
+
+if TYPE_CHECKING:
+    from effsharp.experiments.dataset import Dataset, Examples
+
+
+class Settings(Data):
+    """y = 0.5 sin(2z₁ + 2z₂) + 0.3 tanh(2z₃) + noise, clipped to [−1, 1], for z on the sphere.
+
+    The input is z, with its first coordinates shrunk the most, and then rotated at random.
+    """
+
+    losses = ("half_squares", "mse")
+    features: int = Field(ge=3)
+    samples: PositiveInt
+    test_samples: PositiveInt
+    noise: NonNegativeFloat
+    """The standard deviation of the Gaussian noise."""
+    condition: float = Field(default=1.0, ge=1)
+    """The condition number of the inputs' covariance."""
+
+    def shape(self) -> tuple[int, int]:
+        return self.features, 1
+
+    def load(self) -> Dataset:
+        import torch
+
+        from effsharp.experiments.dataset import Dataset
+
+        rotation = torch.linalg.qr(torch.randn(self.features, self.features).double()).Q
+        scales = self.condition ** torch.linspace(-0.5, 0, self.features).double()
+
+        def draw(count: int) -> Examples:
+            z = torch.nn.functional.normalize(torch.randn(count, self.features).double())
+            y = 0.5 * torch.sin(2 * z[:, 0] + 2 * z[:, 1]) + 0.3 * torch.tanh(2 * z[:, 2])
+            y += self.noise * torch.randn(count)
+            return (z * scales) @ rotation, y.clamp(-1, 1)[:, None]
+
+        test = draw(self.test_samples)  # first, so that it does not depend on `samples`
+        return Dataset(draw(self.samples), "synthetic", test)

@@ -1,0 +1,13 @@
+"""The counterexamples to the SGN paper's printed bounds. They do not depend on the run."""
+
+from dataclasses import asdict
+
+from effsharp.experiments.components import PeriodicProbe
+from effsharp.experiments.run import Observer, Run, Sampler
+
+
+class Settings(PeriodicProbe):
+    def attach(self, run: Run, label: str) -> Observer:
+        from effsharp.sgn_theory.counterexamples import counterexamples
+
+        return Sampler(run, label, self, lambda: map(asdict, counterexamples()))

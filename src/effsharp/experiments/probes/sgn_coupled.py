@@ -1,0 +1,95 @@
+"""A second run of SGN from the same start and batches, on data that differs in one example."""
+
+from __future__ import annotations
+
+import copy
+import math
+import sys
+
+from pydantic import PositiveFloat
+
+from effsharp.errors import InputError
+from effsharp.experiments.log_steps import LogSpacedProbe
+from effsharp.experiments.run import Observer, Run
+
+
+class Settings(LogSpacedProbe):
+    """After k steps: `distance` is ‖Δ_k‖_H̄, and `mean_distance` its mean over steps 1 … k.
+
+    `loss_difference` is the largest over the test set, between the two averaged iterates.
+    """
+
+    shift: PositiveFloat
+    """Example 0 becomes the first test example, with its label moved this far towards −sign(y)."""
+    lemmas: bool = False
+    """Also record both sides of Lemmas 3, 5 and 7 at every step, as `LABEL.lemmas`. Costs O(p³)."""
+
+    def attach(self, run: Run, label: str) -> Observer:
+        return _Coupled(run, label, self)
+
+
+class _Coupled(Observer):
+    def __init__(self, run: Run, label: str, probe: Settings) -> None:
+        from effsharp.experiments.sgn_run import SGNRun
+        from effsharp.experiments.twin import twin_of
+        from effsharp.optim.row_store import RowStore
+
+        view = SGNRun(run, label)
+        if run.dataset.test is None:
+            raise InputError(f"The probe {label!r} needs a test set.")
+        self._test = inputs, labels = run.dataset.test
+        x, y = (tensor.clone() for tensor in run.dataset.train)
+        x[0], y[0] = inputs[0], (labels[0] - probe.shift * labels[0].sign()).clamp(-1, 1)
+        self._views = view, SGNRun(twin_of(run, copy.deepcopy(view.model), (x, y)), label)
+        self._rows = [RowStore(x.new_empty(0, view.layout.size))] * 2
+        self._label, self._due = label, probe.due_steps(run.spec) - {0}
+        self._mu = view.mu() if probe.lemmas else None
+        self._distances = 0.0
+
+    def before_update(self, step: int) -> None:
+        view, twin = self._views
+        s, apart = view.setting(step), view.weights() - twin.weights()
+        seen = sum((store.rows @ apart).square().sum().item() for store in self._rows)
+        distance = math.sqrt(s.damping * (apart @ apart).item() + s.alpha * seen / 2)
+        self._distances += distance
+        if step in self._due:
+            self._record(step, distance)
+        if step == view.run.spec.steps:
+            return
+        self._rows = [
+            store.appended(own.linearise(own.run.batches.at(step))[1], sys.maxsize)
+            for own, store in zip(self._views, self._rows, strict=True)
+        ]
+        if self._mu is not None:
+            self._record_lemmas(step, distance, self._mu)
+        twin.run.learner.step(*twin.run.batches.at(step))
+
+    def _record(self, step: int, distance: float) -> None:
+        (view, twin), (x, y) = self._views, self._test
+        with view.optimizer.averaged(), twin.optimizer.averaged():
+            own, other = ((run.model(x) - y).square() / 2 for run in self._views)
+        view.run.records[self._label].append(
+            {
+                "step": step,
+                "distance": distance,
+                "mean_distance": self._distances / step,
+                "loss_difference": (own - other).abs().max().item(),
+                "log_determinant": view.optimizer.log_determinant,
+            }
+        )
+
+    def _record_lemmas(self, step: int, distance: float, mu: float) -> None:
+        import torch
+
+        from effsharp.sgn_theory.coupled_step import CoupledStep
+
+        view, s = self._views[0], self._views[0].setting(step)
+        damped = s.damping * torch.eye(view.layout.size, dtype=view.layout.dtype)
+        linearised = (own.linearise(view.run.batches.at(step)) for own in self._views)
+        found = CoupledStep(
+            offsets=[own.weights() - own.centre for own in self._views],
+            gradients=[residuals @ jacobian for residuals, jacobian in linearised],
+            metrics=[damped.addmm(store.rows.T, store.rows, alpha=s.alpha) for store in self._rows],
+            distance=distance,
+        ).lemmas(view.constants(), s, mu)
+        view.run.records[f"{self._label}.lemmas"].append({"step": step, **found})
