@@ -25,6 +25,11 @@ def ratios(results: Results, group: str, names: list[str]) -> ArrayLike:
     return rows["ratio"].where(rows["conditions_met"])
 
 
+def violations(results: Results, group: str, names: list[str]) -> ArrayLike:
+    rows = _rows(results, group, names)
+    return rows["cases"] - rows["holds"]
+
+
 def over_trivial(results: Results, group: str, names: list[str]) -> ArrayLike:
     rows = _rows(results, group, names)
     return rows["bound"] / rows["trivial"]

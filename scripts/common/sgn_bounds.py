@@ -6,12 +6,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
 from effsharp.reporting.results import Results
 from effsharp.sgn_theory.constants import linearisation_bound
 from scripts.common.sgn_theory import constants_of, theorem_1, theorem_2, with_constants
 
 Row = dict[str, Any]
+LEVEL = 0.05
+"""Of the one-sided t-tests of a bound on an expectation, shared among its cases."""
 _IN_EXPECTATION = ["problem", "model.depth", "step"]
 _COUNTEREXAMPLES = {
     "lemma_1_readout": "Lemma 1(i), as printed: a growing readout",
@@ -36,17 +39,21 @@ def tightest(
 ) -> Row:
     """The case with the largest measured/bound. A bound above `trivial` is vacuous."""
     frame = cases.assign(measured=cases[measured], bound=cases[bound].fillna(np.inf))
+    frame = frame.assign(excess=frame["measured"] - frame["bound"], noise=0.0)
     if mean_over_seeds:
-        frame = frame.groupby(_IN_EXPECTATION).mean(numeric_only=True)
-    frame = frame.assign(ratio=(frame["measured"] / frame["bound"]).fillna(0))
-    worst = frame.iloc[frame["ratio"].argmax()]
+        groups = frame.groupby(_IN_EXPECTATION)
+        with np.errstate(invalid="ignore"):
+            noise = groups["excess"].sem() * stats.t.isf(LEVEL / len(groups), groups.size() - 1)
+        frame = groups.mean(numeric_only=True).assign(noise=noise.fillna(0))
+    frame = frame.assign(ratio=(frame["measured"] / frame["bound"]).mask(frame["measured"] == 0, 0))
+    worst = frame.sort_values(["ratio", "measured"]).iloc[-1]
     return {
         "id": name,
         "statement": statement,
         "setting": setting,
         **{key: float(worst[key]) for key in ("measured", "bound", "ratio")},
         "trivial": float(worst.get("trivial", np.nan)),
-        "holds": int((frame["ratio"] <= 1).sum()),
+        "holds": int((frame["excess"] <= frame["noise"]).sum()),
         "cases": len(frame),
         "conditions_met": bool(cases["conditions"].all()) if "conditions" in cases else True,
     }

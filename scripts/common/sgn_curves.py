@@ -55,6 +55,9 @@ class Curves:
         axes.fill_between(
             curve.index, mean - error, mean + error, color=line.get_color(), alpha=0.18, linewidth=0
         )
+        if "marker" in style:
+            axes.set_xticks(curve.index, [f"{value:g}" for value in curve.index])
+            axes.set_xticks([], minor=True)
         names = {"panel": axes.get_title("left"), "series": label, "against": x, "quantity": y}
         self._frames.append(curve.reset_index(names="x").assign(**names))
 

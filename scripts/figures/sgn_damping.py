@@ -9,6 +9,8 @@ def build(results: Results) -> Plot:
     sweep, sizes = (at_end(results, name, "risk") for name in ("sgn_damping", "sgn_gap"))
     sizes = sizes.assign(gap=sizes["test_averaged"] - sizes["train_averaged"])
     figure, (left, right) = panels(f"SGN: generalization of the averaged iterate ({BAND})", 2)
+    for axes in (left, right):
+        axes.set_xscale("log")
     left.set(title="(a) Against the damping", xlabel="damping τ = λ/α", ylabel="risk")
     right.set(title=f"(b) Against the data, at τ = {sizes['damping'].iloc[0]:g}")
     right.set(xlabel="training examples n", ylabel="test risk − training risk", yscale="log")
@@ -17,7 +19,6 @@ def build(results: Results) -> Plot:
         curves.draw(left, sweep, "damping", f"{split}_averaged", label, color=color, marker="o")
     label = with_slope(f"{sizes['seed'].nunique()} seeds", sizes, "data.samples", "gap")
     curves.draw(right, sizes, "data.samples", "gap", label, color=GREEN, marker="o")
-    for axes in (left, right):
-        axes.set_xscale("log")
-        axes.legend()
+    left.legend()
+    right.legend()
     return Plot(figure, curves.data())

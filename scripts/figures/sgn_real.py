@@ -36,10 +36,10 @@ def build(results: Results) -> Plot:
         left.errorbar([score["mean"]], [style["label"]], xerr=score["error"], fmt="o", color=color)
     left.invert_yaxis()
     right.set(title="(b) SGN against the damping", xlabel="damping τ = λ/α", ylabel="RMSE")
+    right.set_xscale("log")
     curves, sgn = Curves(), trained[trained["method"] == "sgn"]
     for split, label, color in (("test", "test", RED), ("train", "training", BLUE)):
         curves.draw(right, sgn, "damping", f"{split}_rmse", label, color=color, marker="o")
-    right.set_xscale("log")
     right.legend()
     scores = scores.reset_index(names="series").assign(panel=left.get_title("left"))
     return Plot(figure, pd.concat([curves.data(), scores.assign(quantity="test_rmse")]))

@@ -23,7 +23,7 @@ def build(results: Results) -> Plot:
         loss.set(title=f"Loss, {name}", xlabel="step k", ylabel="summed loss", yscale="log")
         below, above = (runs.loc[side, "rose"] for side in (runs["edge"] <= 2, runs["edge"] > 2))
         counts = [f"{rose.sum()} of {len(rose)}" for rose in (below, above)]
-        scatter.set(title=f"Rose in {counts[0]} steps up to 2, in {counts[1]} above")
+        scatter.set(title=f"The loss rose in {counts[0]} steps up to 2,\nand in {counts[1]} above")
         scatter.set(xlabel=EDGE, ylabel="loss after / loss before", xscale="log", yscale="log")
         rates = runs.groupby("lr")
         for (lr, own), color in zip(rates, shades(len(rates)), strict=True):

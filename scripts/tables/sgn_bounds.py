@@ -4,11 +4,12 @@ import pandas as pd
 
 from effsharp.reporting.results import Results
 from effsharp.reporting.tables import Table, text
-from scripts.common.sgn_bounds import GROUPS
+from scripts.common.sgn_bounds import GROUPS, LEVEL
 
 NOTE = (
-    "Each row shows its tightest case among the seeds, sizes and steps; a bound on an expectation "
-    "is compared in the mean over seeds. A ratio above 1 is a violation. A bound is vacuous if it "
+    "Each row shows its tightest case among the seeds, sizes and steps. A bound on an expectation "
+    "is compared in the mean over seeds, and holds unless a one-sided t-test rejects it at "
+    f"{LEVEL:.0%}, shared among its cases. A bound is vacuous if it "
     "exceeds the trivial one: the starting gap for Theorem 1, the ball's diameter for Theorem 2. "
     "Theorem 1 as printed measures from the infimum over all predictions, and corrected from the "
     "best point found in the ball. Only the printed Lemma 1, Theorem 1 and eq. 17 use the printed "

@@ -1,5 +1,7 @@
 import copy
 import io
+import runpy
+from pathlib import Path
 
 import pytest
 import torch
@@ -186,3 +188,8 @@ def test_the_corrected_kalman_recursion_is_eq_4():
         vector = vector + move
     assert (vector - path[-1]).norm() < 1e-12
     assert (inverse - metric.inverse()).abs().max() < 1e-12
+
+
+def test_the_example_fits_to_near_the_noise():
+    found = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "regression.py"))
+    assert found["error"] < 0.2

@@ -2,7 +2,7 @@ import math
 
 import pytest
 import torch
-from sgn_oracle import problem, weights
+from sgn_oracle import dense_path, problem, weights
 from torch import nn
 
 from effsharp.curvature.errors import NonFiniteError
@@ -117,3 +117,17 @@ def test_uses_that_would_corrupt_the_metric():
     optimizer.param_groups[0]["damping"] = 2.0
     with pytest.raises(ValueError, match="damping is part of the metric"):
         optimizer.step(*batch)
+
+
+def test_a_run_can_go_on_under_a_higher_limit():
+    model, batches = problem()
+    optimizer = SGN(model, memory_limit=8 * 24 * 4)
+    optimizer.step(*batches[0])
+    with pytest.raises(MemoryError):
+        optimizer.step(*batches[1])
+    state = optimizer.state_dict()
+    state["param_groups"][0]["memory_limit"] = 1e6
+    optimizer.load_state_dict(state)
+    optimizer.step(*batches[1])
+    expected, _ = dense_path(problem()[0], batches[:2])
+    assert (weights(model) - expected[-1]).norm() < 1e-12

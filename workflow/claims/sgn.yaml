@@ -147,13 +147,21 @@ claims:
     <<: *bound
     arguments: {group: log_determinant, names: [logdet_printed_worst_case, logdet_printed_intrinsic]}
     expect: "≤ 1; ≤ 1"
-  sgn_eq_22_to_24:
-    location: "Eq. 22, 23 and 24"
+  sgn_eq_22_and_24:
+    location: "Eq. 22 and 24"
     claim: "The appendix's bounds on the log-determinant hold"
     <<: *bound
-    arguments: {group: log_determinant, names: [logdet_worst_case, logdet_expected, logdet_intrinsic]}
-    expect: "≤ 1; ≤ 1; ≤ 1"
-    note: "Eq. 23 bounds an expectation and is nearly exact, so a mean over five seeds can fall on either side."
+    arguments: {group: log_determinant, names: [logdet_worst_case, logdet_intrinsic]}
+    expect: "≤ 1; ≤ 1"
+  sgn_eq_23:
+    location: "Eq. 23"
+    claim: "The expected log-determinant is at most that of the expected metric"
+    printed: "an upper bound"
+    measure: violations
+    arguments: {group: log_determinant, names: [logdet_expected]}
+    quantity: "the cases in which a t-test over seeds rejects it"
+    expect: "= 0"
+    note: "It is so nearly exact that a mean over a few seeds can fall on either side."
   sgn_intrinsic_rank:
     location: "Remark 4"
     claim: "The intrinsic rank of a wide network is far below p"
