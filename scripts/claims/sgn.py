@@ -9,7 +9,7 @@ from effsharp.reporting.results import Results
 from effsharp.sgn_theory import choices, stability
 from effsharp.sgn_theory.setting import Setting
 from scripts.common import sgn_bounds
-from scripts.common.sgn_comparison import risk_curves
+from scripts.common.sgn_comparison import risk_curves, tuned_step
 from scripts.common.sgn_curves import at_end, log_slope
 from scripts.common.sgn_stability import SWEEPS, sweep
 from scripts.common.sgn_theory import constants_of, setting_of, with_constants
@@ -76,8 +76,8 @@ def damping_trade_off(results: Results) -> ArrayLike:
 
 def conditioning_lead(results: Results) -> ArrayLike:
     curves = risk_curves(results)
-    tuned = curves[curves["step"] == curves.loc[curves["method"] == "sgn", "step"].max()]
-    risks = tuned.groupby(["data.condition", "method"])["train_best"].mean().unstack()
+    tuned = curves[curves["step"] == tuned_step(curves)]
+    risks = tuned.pivot(index="condition", columns="method", values="median")
     return risks["sgn"] / risks.drop(columns="sgn").min(axis=1)
 
 

@@ -1,14 +1,16 @@
 """SGN against tuned first-order methods, on ill-conditioned inputs."""
 
+import numpy as np
 import pandas as pd
 
 from effsharp.reporting.results import Results
+from effsharp.reporting.statistics import quartiles
 
 _EXPERIMENTS = ("sgn_conditioning", "sgn_conditioning_baselines")
 
 
 def risk_curves(results: Results) -> pd.DataFrame:
-    """The risks, with the CPU `seconds` that each method takes to reach that step."""
+    """The quartiles of the risk over seeds, with the CPU `seconds` that reach each step."""
     risks, times = (
         pd.concat(results.records(experiment, table) for experiment in _EXPERIMENTS)
         for table in ("risk", "training")
@@ -16,8 +18,29 @@ def risk_curves(results: Results) -> pd.DataFrame:
     # The median step, since a process's first steps and a busy machine inflate the totals.
     durations = times.assign(duration=times.groupby("run")["cpu_seconds"].diff())
     per_step = durations.groupby("method")["duration"].median()
-    # Every planned run gets every step, so that no mean is taken over the survivors only.
+    # A run that stopped counts as infinite from then on, so no median is of the survivors only.
     runs = pd.concat(results.runs(experiment) for experiment in _EXPERIMENTS)
     grid = runs.merge(risks[["method", "step"]].drop_duplicates())
     curves = grid.merge(risks[["run", "step", "train_best"]], how="left")
-    return curves.assign(seconds=curves["step"] * curves["method"].map(per_step))
+    rows = []
+    for (condition, method, step), own in curves.groupby(["data.condition", "method", "step"]):
+        lower, median, upper = quartiles(own["train_best"].fillna(np.inf))
+        rows.append(
+            {
+                "condition": condition,
+                "method": method,
+                "step": step,
+                "seconds": step * per_step[method],
+                "lower": lower,
+                "median": median,
+                "upper": upper,
+                "runs": len(own),
+                "diverged": (own["status"] == "diverged").sum(),
+            }
+        )
+    return pd.DataFrame(rows)
+
+
+def tuned_step(curves: pd.DataFrame) -> int:
+    """SGN's last step, for which every method is tuned."""
+    return curves.loc[curves["method"] == "sgn", "step"].max()

@@ -59,7 +59,7 @@ claims:
     arguments: {experiment: sgn_lipschitz, table: constants, column: printed_hessian}
     quantity: "its slope in the width on log axes, at depths 1, 2 and 3"
     expect: "< -0.25; < -0.25; < -0.25"
-    note: "With N(0, 1) weights the readout's norm grows like √m."
+    note: "With N(0, 1) weights the readout's norm grows like √m, so the bound tends to a constant."
   sgn_hessian_rate:
     location: "Remark 3"
     claim: "The network's Hessian itself falls like 1/√m"
@@ -132,7 +132,7 @@ claims:
     claim: "SGN stays effective on ill-conditioned problems"
     printed: "robust to ill-conditioning"
     measure: conditioning_lead
-    quantity: "its risk over that of the best tuned first-order method after equal steps, at condition numbers 1, 100 and 10,000"
+    quantity: "its median risk over that of the best tuned first-order method after equal steps, at condition numbers 1, 100 and 10,000"
     expect: "< 1; < 1; < 1"
   sgn_proposition_1_first:
     location: "Proposition 1"
@@ -187,7 +187,7 @@ claims:
     arguments: {experiment: sgn_width, table: risk, column: train_averaged}
     quantity: "the slope of the averaged iterate's risk"
     expect: "< -0.25"
-    note: &upper "The prediction is the shape of an upper bound, which a flat curve does not contradict."
+    note: "The slope is a fit over all widths. The figure sgn_width shows where the gain lies."
   sgn_lemma_2:
     location: "Lemma 2"
     claim: "The distance between coupled runs bounds their difference in loss"
@@ -317,7 +317,7 @@ claims:
     <<: *slope
     arguments: {against: width}
     expect: "< -0.125"
-    note: *upper
+    note: "The prediction is the shape of an upper bound, which a flat curve does not contradict."
   sgn_trade_off:
     location: "Remark 5"
     claim: "Damping trades training risk for a smaller generalization gap"
