@@ -116,7 +116,7 @@ def stability(results: Results) -> Iterator[Row]:
             (ends, "eq_45", "Theorem 2 (eq. 45), as printed", "distance", "printed", True),
             (ends, "theorem_2", "Theorem 2 (eq. 45), corrected", "distance", "corrected", True),
         ):
-            yield tightest(cases, setting, name + suffix, statement, *columns)  # type: ignore[arg-type]
+            yield tightest(cases, setting, name + suffix, statement, *columns)
 
 
 def counterexamples(results: Results) -> Iterator[Row]:

@@ -30,7 +30,7 @@ def risk_curves(results: Results) -> pd.DataFrame:
                 "condition": condition,
                 "method": method,
                 "step": step,
-                "seconds": step * per_step[method],
+                "seconds": step * per_step[str(method)],
                 "lower": lower,
                 "median": median,
                 "upper": upper,

@@ -41,5 +41,5 @@ def build(results: Results) -> Plot:
     for split, label, color in (("test", "test", RED), ("train", "training", BLUE)):
         curves.draw(right, sgn, "damping", f"{split}_rmse", label, color=color, marker="o")
     right.legend()
-    scores = scores.reset_index(names="series").assign(panel=left.get_title("left"))
-    return Plot(figure, pd.concat([curves.data(), scores.assign(quantity="test_rmse")]))
+    shown = scores.rename_axis("series").reset_index().assign(panel=left.get_title("left"))
+    return Plot(figure, pd.concat([curves.data(), shown.assign(quantity="test_rmse")]))
