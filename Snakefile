@@ -54,6 +54,12 @@ rule sgn:
         target_files("sgn"),
 
 
+rule extensions:
+    """The studies that the sharpness paper leaves open."""
+    input:
+        target_files("extensions"),
+
+
 rule resnet18:
     """Effective sharpness at 11.2 million parameters, on a CPU. Not part of the default target."""
     input:

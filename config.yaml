@@ -11,11 +11,12 @@ problems:
     precision: float64
   dln_small: # 110 parameters
     <<: *dln
-    data: {name: linear_teacher, features: 10, depth: 2, samples: 200}
-    model: {<<: *three_layers, depth: 2}
+    data: &small_data {name: linear_teacher, features: 10, depth: 2, samples: 200}
+    model: &two_layers {<<: *three_layers, depth: 2}
   dln_scaling: # 55 to 3,240 parameters
     <<: *dln
-    data: {name: linear_teacher, features: [5, 10, 15, 20, 30, 40], depth: 3, samples: 200}
+    data: &scaling_data
+      {name: linear_teacher, features: [5, 10, 15, 20, 30, 40], depth: 3, samples: 200}
   dln_alignment: # 820 and 1,830 parameters
     <<: *dln
     data: {name: linear_teacher, features: [20, 30], depth: 3, samples: 200}
@@ -29,6 +30,22 @@ problems:
     data: {name: mnist, samples: 2000}
     model: {name: mlp, depth: 2, width: 64, activation: tanh}
     loss: cross_entropy
+  digits: # 610 parameters
+    data: {name: digits, samples: 200}
+    model: {name: mlp, depth: 2, width: 8, activation: tanh}
+    loss: cross_entropy
+    precision: float64
+  dln_batches: {<<: *dln, data: {<<: *small_data, samples: 500}, model: *two_layers}
+  dln_held_out: &held_out {<<: *dln, data: {<<: *small_data, held_out: 500}, model: *two_layers}
+  dln_held_out_summed: {<<: *held_out, loss: half_squares} # the same, as SGN takes it
+  dln_wide: # 55 to 115,440 parameters
+    <<: *dln
+    data: {<<: *scaling_data, features: [5, 10, 20, 40, 80, 160, 240]}
+  # The squared error is the likelihood of noise with variance ½. Both variants have that variance.
+  dln_small_noisy: {<<: *dln, data: {<<: *small_data, noise: &root_half 0.7071}, model: *two_layers}
+  dln_small_bent: {<<: *dln, data: {<<: *small_data, nonlinearity: *root_half}, model: *two_layers}
+  dln_scaling_noisy: {<<: *dln, data: {<<: *scaling_data, noise: *root_half}}
+  dln_scaling_bent: {<<: *dln, data: {<<: *scaling_data, nonlinearity: *root_half}}
   cifar: &cifar # 11,173,962 parameters
     data: {name: cifar10, samples: 50000}
     model: {name: resnet18}
@@ -254,6 +271,190 @@ experiments:
     seeds: [42]
     probes:
       fisher: {name: spectrum, of: empirical_fisher, at: [0]}
+
+  ext_edge_linear: &own_edge_linear # ext_own_edge: a gentle and a harsh setting of each method
+    problems: dln_small
+    methods:
+      gd: {lr: [0.1, 1.0]}
+      spgd: {lr: 0.1, damping: [0.001, 0.08, 0.3]}
+      ngd_empirical:
+        <<: &empirical {name: natural_gradient, fisher: empirical_fisher}
+        lr: 0.1
+        damping: [0.001, 0.08, 0.3]
+      ngd_gauss_newton:
+        <<: &true_fisher {name: natural_gradient, fisher: gauss_newton}
+        lr: [0.1, 2.2]
+        damping: 0.01
+      kfac: {lr: [0.1, 0.7], damping: 0.01}
+      adam: {lr: [0.001, 0.03]}
+    steps: 300
+    seeds: [42, 0, 1, 2, 3]
+    probes:
+      effective_sharpness: {every: 5, tol: 1e-3, raw: true}
+
+  ext_edge_digits:
+    <<: *own_edge_linear
+    problems: digits
+    methods:
+      gd: {lr: [0.2, 3.0]}
+      spgd: {lr: 0.1, damping: [0.01, 0.3]}
+      ngd_empirical: {<<: *empirical, lr: [0.1, 2.0], damping: 0.1}
+      ngd_gauss_newton: {<<: *true_fisher, lr: [0.1, 3.0], damping: 0.1}
+      kfac: {lr: [0.1, 3.0], damping: 0.1}
+      adam: {lr: [0.003, 0.3]}
+    steps: 100
+
+  ext_phase:
+    problems: dln_small
+    methods:
+      ngd_empirical:
+        <<: [*empirical, &map {lr: [0.03, 0.1, 0.3, 1, 3, 10], damping: {log10: [-3, 1.5], points: 7}}]
+      ngd_gauss_newton: {<<: [*true_fisher, *map]}
+    steps: 150
+    seeds: [0, 1, 2]
+    probes:
+      effective_sharpness: {at: [0, -1], tol: 1e-3, raw: true}
+      bounds: {at: [0, -1], damping: optimizer, tol: 1e-3, only: ngd_empirical}
+      true_bounds:
+        {name: bounds, fisher: gauss_newton, at: [0, -1], damping: optimizer, tol: 1e-3, only: ngd_gauss_newton}
+
+  ext_phase_start: # the spectra that the paper's rule of thumb needs
+    problems: dln_small
+    methods: {gd: *gd}
+    steps: 1
+    seeds: [0, 1, 2]
+    probes:
+      ngd_empirical: {name: spectrum, of: empirical_fisher, at: [0]}
+      ngd_gauss_newton: {name: spectrum, of: gauss_newton, at: [0]}
+
+  ext_true_trace: &true_trace # ext_true_fisher
+    problems: [dln_small, dln_small_noisy, dln_small_bent]
+    methods: {gd: *gd}
+    steps: 100
+    seeds: [42, 0, 1, 2, 3]
+    probes:
+      sharpness: {every: 5}
+      bounds: {every: 5, damping: 1e-3}
+      true_bounds: {name: bounds, fisher: gauss_newton, every: 5, damping: 1e-3}
+
+  ext_true_scaling:
+    problems: [dln_scaling, dln_scaling_noisy, dln_scaling_bent]
+    methods: {gd: *gd}
+    steps: 50
+    seeds: [0, 1, 2, 3, 4]
+    probes:
+      sharpness:
+      bounds: {damping: 1e-3}
+      true_bounds: {name: bounds, fisher: gauss_newton, damping: 1e-3}
+
+  ext_tightness_trace:
+    <<: *true_trace
+    problems: dln_small
+    probes:
+      sharpness: {every: 5}
+      bounds: &each_fifth {every: 5, damping: 1e-3}
+      split_bound: *each_fifth
+      spectral_bounds: *each_fifth
+
+  ext_tightness_widths:
+    problems: dln_wide
+    methods: {gd: *gd}
+    steps: 50
+    seeds: [0, 1, 2, 3, 4]
+    probes:
+      sharpness: {tol: 1e-3}
+      bounds: &at_the_end {damping: 1e-3, tol: 1e-3}
+      split_bound: *at_the_end
+
+  ext_mnist: &ext_mnist # ext_mnist_bounds
+    problems: mnist
+    methods: {gd: {lr: 0.05}}
+    steps: 200
+    seeds: [0, 1, 2]
+    probes:
+      bounds: &mnist_bounds {name: bounds, at: [0, 100, 200], damping: 1e-3, tol: 1e-2}
+      bounds_125: {<<: *mnist_bounds, at: [200], samples: 125}
+      bounds_250: {<<: *mnist_bounds, at: [200], samples: 250}
+      bounds_500: {<<: *mnist_bounds, at: [200], samples: 500}
+      bounds_1000: {<<: *mnist_bounds, at: [200], samples: 1000}
+
+  ext_mnist_true:
+    <<: *ext_mnist
+    seeds: [0]
+    resources: {mem_mb: 2000, runtime: 20}
+    probes:
+      fisher_sharpness: {<<: *mnist_bounds, name: fisher_sharpness, fisher: gauss_newton}
+
+  ext_minibatch:
+    problems: dln_batches
+    methods: {gd: *gd}
+    steps: 50
+    seeds: [42, 0, 1, 2, 3]
+    probes:
+      minibatch: {damping: 1e-3, sizes: [10, 25, 50, 100, 250, 500], draws: 30}
+
+  # ext_optimizers. Each method gets eight values of one setting, on a seed of its own.
+  ext_tuning_linear: &tuning
+    problems: dln_held_out
+    methods:
+      sgd_cosine:
+        <<: &scheduled {name: gd, momentum: 0.9, schedule: cosine, warmup: 0.1}
+        lr: &large_rates {log10: [-2.5, 1], points: 8}
+      adamw: {lr: &small_rates {log10: [-3.5, 0], points: 8}}
+      shampoo: {<<: &shampoo {name: second_order, algorithm: shampoo}, lr: *large_rates}
+      soap: {<<: &soap {name: second_order, algorithm: soap}, lr: *small_rates}
+      sophia: {<<: &sophia {name: second_order, algorithm: sophia}, lr: {log10: [-2, 1.5], points: 8}}
+      adahessian: {<<: &adahessian {name: second_order, algorithm: adahessian}, lr: *large_rates}
+      kfac: {<<: &kfac_each_step {name: kfac, damping: 0.03}, lr: *large_rates}
+      ngd_gauss_newton: {<<: &natural {<<: *true_fisher, damping: 0.03}, lr: *large_rates}
+    steps: 60
+    seeds: [100]
+    probes:
+      split_loss:
+
+  ext_tuning_digits: {<<: *tuning, problems: digits}
+
+  ext_tuning_sgn:
+    <<: *tuning
+    problems: dln_held_out_summed
+    methods:
+      sgn: {lr: 2, damping: {log10: [-3, 4], points: 8}}
+
+  ext_race_linear: &race
+    <<: *tuning
+    methods:
+      sgd_cosine:
+        <<: *scheduled
+        select: &on_linear {from: ext_tuning_linear, metric: split_loss.validation, over: lr}
+      adamw: {select: *on_linear}
+      shampoo: {<<: *shampoo, select: *on_linear}
+      soap: {<<: *soap, select: *on_linear}
+      sophia: {<<: *sophia, select: *on_linear}
+      adahessian: {<<: *adahessian, select: *on_linear}
+      kfac: {<<: *kfac_each_step, select: *on_linear}
+      ngd_gauss_newton: {<<: *natural, select: *on_linear}
+    seeds: [0, 1, 2, 3, 4]
+    probes:
+      split_loss: {every: 1}
+
+  ext_race_digits:
+    <<: *race
+    problems: digits
+    methods:
+      sgd_cosine: {<<: *scheduled, select: &on_digits {<<: *on_linear, from: ext_tuning_digits}}
+      adamw: {select: *on_digits}
+      shampoo: {<<: *shampoo, select: *on_digits}
+      soap: {<<: *soap, select: *on_digits}
+      sophia: {<<: *sophia, select: *on_digits}
+      adahessian: {<<: *adahessian, select: *on_digits}
+      kfac: {<<: *kfac_each_step, select: *on_digits}
+      ngd_gauss_newton: {<<: *natural, select: *on_digits}
+
+  ext_race_sgn:
+    <<: *race
+    problems: dln_held_out_summed
+    methods:
+      sgn: {lr: 2, select: {<<: *on_linear, from: ext_tuning_sgn, over: damping}}
 
   cifar_screen: &screen # Table VIII
     <<: &paper_size

@@ -8,10 +8,13 @@ from numpy.typing import ArrayLike
 from effsharp.reporting import statistics
 from effsharp.reporting.results import Results
 from scripts.common.damping import rule_of_thumb, sweep
-from scripts.common.regression import comparison, scores, spectrum_association, step_costs
-
-ROUNDING_FLOOR = 1e-20
-"""Below this loss, a rise is rounding in float64 and says nothing of the dynamics."""
+from scripts.common.regression import (
+    ROUNDING_FLOOR,
+    comparison,
+    scores,
+    spectrum_association,
+    step_costs,
+)
 
 
 def edge_proximity(results: Results, rates: list[float]) -> ArrayLike:

@@ -14,6 +14,8 @@ REFERENCE = "spgd"
 ADDED = "block_fisher"
 FAMILY_LEVEL = 0.05
 SCORE_FLOOR = 1e-12
+ROUNDING_FLOOR = 1e-20
+"""Below this loss, a rise is rounding in float64 and says nothing of the dynamics."""
 
 
 def comparison(results: Results, **where: Any) -> pd.DataFrame:

@@ -2,7 +2,18 @@
 
 from typing import Any
 
-from effsharp.reporting.figures import BLACK, BLUE, GREEN, GREY, ORANGE, PURPLE, RED, S_EFF, SKY
+from effsharp.reporting.figures import (
+    BLACK,
+    BLUE,
+    GREEN,
+    GREY,
+    ORANGE,
+    PURPLE,
+    RED,
+    S_EFF,
+    SHARPNESS,
+    SKY,
+)
 
 _METHODS = {
     "gd": ("GD", BLUE),
@@ -20,8 +31,15 @@ _METHODS = {
     "sgd_clipped": ("SGD, clipped", GREEN),
     "adagrad": ("AdaGrad", ORANGE),
     "sgn": ("SGN", GREEN),
+    "adamw": ("AdamW", BLACK),
+    "shampoo": ("Shampoo", ORANGE),
+    "soap": ("SOAP", ORANGE),
+    "sophia": ("Sophia", RED),
+    "adahessian": ("AdaHessian", GREY),
     "kfac": ("K-FAC", PURPLE),
 }
+_PROBLEMS = {"dln_small": "linear network"}
+SETTING_COLORS = (BLUE, RED, GREEN, ORANGE, PURPLE, SKY, GREY)
 LINE_STYLES = ("-", "--", ":", "-.")
 
 BOUNDS: dict[str, dict[str, Any]] = {
@@ -29,12 +47,20 @@ BOUNDS: dict[str, dict[str, Any]] = {
     "ideal_bound": {"label": "Theorem IV.2 (assumes G = F)", "color": RED, "marker": "s"},
     "general_bound": {"label": "Corollary IV.4", "color": GREEN, "marker": "D"},
     "rayleigh_lower": {"label": "Rayleigh lower bound", "color": PURPLE, "marker": "^"},
+    "sharpness_bound": {"label": SHARPNESS + r"$/\mu_\min$", "color": SKY, "marker": "x"},
+    "split_bound": {"label": "Split bound", "color": BLUE, "marker": "P"},
+    "alignment_upper": {"label": "Eq. 12 (assumes G = F)", "color": ORANGE, "marker": "<"},
+    "converse_lower": {"label": "Proposition IV.6, lower", "color": GREY, "marker": ">"},
     "h_minus_f_upper": {
         "label": '1 + ‖H − F‖/γ (the paper\'s "Thm IV.2")',
         "color": ORANGE,
         "marker": "v",
     },
 }
+
+
+def problem_name(problem: object) -> str:
+    return _PROBLEMS.get(str(problem), str(problem))
 
 
 def method_name(method: object) -> str:

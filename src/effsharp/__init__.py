@@ -7,6 +7,7 @@ from effsharp._lazy import lazy_exports
 
 if TYPE_CHECKING:
     from effsharp.curvature.bounds import Bounds, stability_bounds
+    from effsharp.curvature.damping import suggest_damping
     from effsharp.curvature.dense import (
         DenseCurvature,
         SpectralBounds,
@@ -38,12 +39,14 @@ __all__ = [
     "sharpness",
     "spectral_bounds",
     "stability_bounds",
+    "suggest_damping",
 ]
 
 __getattr__, __dir__ = lazy_exports(
     __name__,
     {
         "curvature.bounds": ["Bounds", "stability_bounds"],
+        "curvature.damping": ["suggest_damping"],
         "curvature.dense": [
             "DenseCurvature",
             "SpectralBounds",

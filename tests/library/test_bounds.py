@@ -1,26 +1,15 @@
 import numpy as np
 import pytest
 import torch
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from library.oracle import Oracle
 from library.problems import classifier, regressor
+from library.strategies import FISHERS, SLACK, dampings, problems, seeded
 from pytest import approx
 from torch import nn
 
 from effsharp import ConvergenceWarning, dense_curvature, spectral_bounds, stability_bounds
-
-FISHERS = ["empirical_fisher", "gauss_newton"]
-SLACK = 1 + 1e-7
-
-seeded = settings(max_examples=20, derandomize=True, deadline=None, database=None)
-problems = st.builds(
-    lambda make, examples, seed: make(examples, seed),
-    st.sampled_from([classifier, regressor]),
-    st.integers(1, 40),
-    st.integers(0, 10**6),
-)
-dampings = st.sampled_from([1e-4, 1e-2, 1.0, 30.0])
 
 
 def assert_matches_dense(problem, fisher, rel):

@@ -19,6 +19,10 @@ problems:
   sgn_small_by_width: {model: {width: [32]}}
   sgn_wide: *narrow
   sgn_ill_conditioned: {data: {condition: [100]}}
+  digits: {data: {samples: 20}, model: {width: 2}}
+  dln_wide: {data: {features: [2, 3], samples: 20}}
+  dln_scaling_noisy: &one_width {data: {features: [2], samples: 20}}
+  dln_scaling_bent: *one_width
 experiments:
   edge: {steps: 12, methods: {gd: {lr: [0.1]}, gd_large_steps: {lr: [50]}}}
   regression: {steps: 5, seeds: [0, 1], probes: {reruns: {count: 2}}}
@@ -33,6 +37,52 @@ experiments:
   scaling: {steps: 3, seeds: [0, 1]}
   alignment: {steps: 3, seeds: [0]}
   damping_sweep: {steps: 4, seeds: [0], methods: {spgd: {damping: {points: 3}}}}
+  ext_edge_linear: &own_edge
+    steps: 6
+    seeds: [42]
+    methods:
+      gd: {lr: [50]}
+      spgd: &one_setting {lr: [0.1], damping: [0.08]}
+      ngd_empirical: *one_setting
+      ngd_gauss_newton: *one_setting
+      kfac: *one_setting
+      adam: {lr: [0.01]}
+  ext_edge_digits: *own_edge
+  ext_phase:
+    steps: 10
+    seeds: [0]
+    methods: {ngd_empirical: &corners {lr: [0.1, 10], damping: [1]}, ngd_gauss_newton: *corners}
+  ext_phase_start: {seeds: [0]}
+  ext_true_trace: &short {steps: 5, seeds: [0]}
+  ext_true_scaling: *short
+  ext_tightness_trace: *short
+  ext_tightness_widths: *short
+  ext_mnist:
+    <<: *short
+    probes:
+      bounds: &at_five {at: [5]}
+      bounds_125: &half {at: [5], samples: 20}
+      bounds_250: *half
+      bounds_500: *half
+      bounds_1000: *half
+  ext_mnist_true: {<<: *short, probes: {fisher_sharpness: *at_five}}
+  ext_minibatch: {<<: *short, probes: {minibatch: {sizes: [10, 500], draws: 2}}}
+  ext_tuning_linear: &tuning
+    steps: 3
+    methods:
+      sgd_cosine: {lr: [0.01, 0.1]}
+      adamw: &one_rate {lr: [0.01]}
+      shampoo: *one_rate
+      soap: *one_rate
+      sophia: *one_rate
+      adahessian: *one_rate
+      kfac: *one_rate
+      ngd_gauss_newton: *one_rate
+  ext_tuning_digits: *tuning
+  ext_tuning_sgn: {steps: 3, methods: {sgn: {damping: [100]}}}
+  ext_race_linear: &race {steps: 3, seeds: [0]}
+  ext_race_digits: *race
+  ext_race_sgn: *race
   cifar_screen_reduced: &screen {batch_size: 8, epochs: 1, methods: {kfac: {lr: [0.01, 0.1], damping: [0.01]}}}
   cifar_screen: *screen
   cifar_period_reduced: &brief {batch_size: 8, epochs: 1}

@@ -16,6 +16,7 @@ COLUMNS = {
     "paper_tables/table5.csv": "width params s_eff_mean ideal_bound_mean general_bound_mean "
     "ideal_holds general_holds",
     "paper_tables/table7.csv": "params s_eff_mean rayleigh_lower_mean",
+    "figures/ext_own_edge.csv": "problem method lr damping seed step loss s_eff",
     "paper_tables/ext_resnet18.csv": "params preconditioner step samples s_eff error converged",
     "paper_tables/claims.csv": "id paper location claim printed measured verdict evidence",
 }

@@ -4,7 +4,7 @@
 rule figure:
     input:
         artifact_results,
-        artifact_sources,
+        partial(artifact_sources, "figures"),
         style=project_file("scripts", "figures", "style.mplstyle"),
     output:
         multiext("figures/{name}", ".pdf", ".png", ".csv"),
@@ -16,13 +16,13 @@ rule figure:
     params:
         manifest=artifact_manifest,
     run:
-        build_artifact(wildcards.name, params, log, input.style)
+        build_artifact("figures", wildcards.name, params, log, input.style)
 
 
 rule table:
     input:
         artifact_results,
-        artifact_sources,
+        partial(artifact_sources, "tables"),
     output:
         multiext("paper_tables/{name}", ".csv", ".tex", ".md"),
     log:
@@ -33,4 +33,4 @@ rule table:
     params:
         manifest=artifact_manifest,
     run:
-        build_artifact(wildcards.name, params, log)
+        build_artifact("tables", wildcards.name, params, log)

@@ -56,6 +56,24 @@ TARGETS = {
     "paper": [*FIGURES, *TABLES, *TOPICS],
 }
 
+# Each extension is a figure and a table of the same name.
+EXTENSIONS = {
+    "ext_own_edge": ["ext_edge_linear", "ext_edge_digits"],
+    "ext_phase": ["ext_phase", "ext_phase_start"],
+    "ext_true_fisher": ["ext_true_trace", "ext_true_scaling"],
+    "ext_tightness": ["ext_tightness_trace", "ext_tightness_widths"],
+    "ext_mnist_bounds": ["ext_mnist", "ext_mnist_true"],
+    "ext_minibatch": ["ext_minibatch"],
+    "ext_optimizers": [
+        f"ext_{stage}_{task}"
+        for stage in ("tuning", "race")
+        for task in ("linear", "sgn", "digits")
+    ],
+}
+FIGURES.update(EXTENSIONS)
+TABLES.update(EXTENSIONS)
+TARGETS["extensions"] = list(EXTENSIONS)
+
 # CIFAR-10 comes in two sizes. The names of the smaller one end in this.
 REDUCED = "_reduced"
 TARGETS["cifar"] = ["cifar"]
@@ -95,4 +113,4 @@ TABLES["sgn_bounds"] = [
 TOPICS["sgn"] = [*TABLES["sgn_bounds"], "sgn_width", "sgn_damping", *_STABILITY, *_CONDITIONING]
 TARGETS["sgn"] = [*_SGN_FIGURES, "sgn_bounds", "sgn"]
 
-TARGETS["all"] = TARGETS["paper"] + TARGETS["cifar"] + TARGETS["sgn"]
+TARGETS["all"] = TARGETS["paper"] + TARGETS["cifar"] + TARGETS["sgn"] + TARGETS["extensions"]

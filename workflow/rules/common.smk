@@ -51,12 +51,12 @@ def script_name(artifact):
     return artifact.removesuffix(REDUCED)
 
 
-def script_module(artifact):
-    return f"scripts.{'figures' if artifact in FIGURES else 'tables'}.{script_name(artifact)}"
+def script_module(kind, artifact):
+    return f"scripts.{kind}.{script_name(artifact)}"
 
 
-def artifact_sources(wildcards):
-    return source_files([script_module(wildcards.name), "effsharp.reporting.scripts"])
+def artifact_sources(kind, wildcards):
+    return source_files([script_module(kind, wildcards.name), "effsharp.reporting.scripts"])
 
 
 def artifact_manifest(wildcards):
@@ -83,7 +83,8 @@ def artifact_results(wildcards):
 def artifact_if_possible(name, wildcards):
     if not is_possible(name):
         return []
-    return f"figures/{name}.pdf" if name in FIGURES else f"paper_tables/{name}.tex"
+    figure, table = f"figures/{name}.pdf", f"paper_tables/{name}.tex"
+    return [figure] * (name in FIGURES) + [table] * (name in TABLES)
 
 
 def target_files(target):

@@ -43,10 +43,15 @@ def select_settings(params, output, log):
     launch("effsharp.experiments.selection:write_choice", log, params.contests, output.winners)
 
 
-def build_artifact(name, params, log, style=None):
-    stem = f"figures/{name}" if name in FIGURES else f"paper_tables/{name}"
+def build_artifact(kind, name, params, log, style=None):
+    stem = f"figures/{name}" if kind == "figures" else f"paper_tables/{name}"
     launch(
-        "effsharp.reporting.scripts:build", log, script_module(name), params.manifest, stem, style
+        "effsharp.reporting.scripts:build",
+        log,
+        script_module(kind, name),
+        params.manifest,
+        stem,
+        style,
     )
 
 
@@ -67,4 +72,10 @@ def merge_claims(log):
 
 def publish_docs(log):
     captions = {name: caption_file(name) for name in FIGURES}
-    launch("effsharp.reporting.publish:publish", log, captions, list(TABLES))
+    launch(
+        "effsharp.reporting.publish:publish",
+        log,
+        captions,
+        list(TABLES),
+        project_file("workflow", "report"),
+    )

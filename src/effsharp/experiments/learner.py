@@ -19,6 +19,8 @@ class Learner:
     optimizer: torch.optim.Optimizer
     scheduler: torch.optim.lr_scheduler.LRScheduler | None = None
     clip: float | None = None
+    keep_graph: bool = False
+    """For an optimizer that differentiates the gradient again."""
 
     def __post_init__(self) -> None:
         self.last_lr = self.optimizer.param_groups[0]["lr"]
@@ -51,10 +53,17 @@ class Learner:
     def _update(self, x: Tensor, y: Tensor) -> Tensor:
         self.optimizer.zero_grad()
         loss = self.loss_fn(self.model(x), y)
-        loss.backward()
+        loss.backward(create_graph=self.keep_graph)
         if self.clip is not None:
             self._gradient_norm = nn.utils.clip_grad_norm_(self.model.parameters(), self.clip)
-        self.optimizer.step()
+        try:
+            self.optimizer.step()
+        except torch.linalg.LinAlgError as error:
+            if loss.isfinite() and all(
+                p.grad is None or p.grad.square().sum().isfinite() for p in self.model.parameters()
+            ):
+                raise
+            raise FloatingPointError("the optimizer's statistics have overflowed") from error
         return loss
 
 

@@ -22,7 +22,7 @@ from snakemake.exceptions import WorkflowError
 from effsharp.errors import InputError
 
 # Other libraries only: our own modules load in the job, so it runs what is on disk.
-_TRAINING = ["torch", "torch._dynamo", "scipy.linalg"]
+_TRAINING = ["torch", "torch._dynamo", "scipy.linalg", "sklearn.datasets", "pytorch_optimizer"]
 _REPORTING = ["pandas", "scipy.stats", "matplotlib.figure", "matplotlib.backends.backend_pdf"]
 _LOG_LINES_SHOWN = 12
 

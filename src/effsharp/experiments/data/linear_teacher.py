@@ -1,24 +1,32 @@
-"""Gaussian inputs labelled, without noise, by a random deep linear network."""
+"""Gaussian inputs labelled by a random deep linear network."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from pydantic import PositiveInt
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
 
 from effsharp.experiments.components import Data
 
 if TYPE_CHECKING:
-    from effsharp.experiments.dataset import Dataset
+    from torch import Tensor
+
+    from effsharp.experiments.dataset import Dataset, Examples
 
 
 class Settings(Data):
     """y = W_D ⋯ W_1 x with x ~ N(0, I). The inputs are drawn first, then W_1, ..., W_D."""
 
-    losses = ("mse",)
+    losses = ("mse", "half_squares")
     features: PositiveInt
     depth: PositiveInt
     samples: PositiveInt
+    noise: NonNegativeFloat = 0.0
+    """The standard deviation of Gaussian noise on the labels."""
+    nonlinearity: NonNegativeFloat = 0.0
+    """Adds this multiple of (x₁² − 1)/√2, which has unit variance and no linear part."""
+    held_out: NonNegativeInt = 0
+    """The size of the test set and of the validation set."""
 
     def shape(self) -> tuple[int, int]:
         return self.features, 1
@@ -29,9 +37,24 @@ class Settings(Data):
         from effsharp.experiments.dataset import Dataset
 
         x = torch.randn(self.samples, self.features)
-        y = x.double()
-        for outputs in [self.features] * (self.depth - 1) + [1]:
-            layer = torch.nn.Linear(self.features, outputs, bias=False)
-            # Labels in float64, so that the teacher fits them to either precision's last digit.
-            y = y @ layer.weight.detach().double().T
-        return Dataset((x, y), source="synthetic")
+        layers = [
+            torch.nn.Linear(self.features, outputs, bias=False)
+            for outputs in [self.features] * (self.depth - 1) + [1]
+        ]
+        # A stream apart, so that noise and held-out sets leave the student's start as it is.
+        extra = torch.Generator().manual_seed(torch.initial_seed() ^ 0x7EAC4E12)
+
+        def labelled(x: Tensor) -> Examples:
+            # In float64, so that the teacher fits its labels to either precision's last digit.
+            y = x.double()
+            for layer in layers:
+                y = y @ layer.weight.detach().double().T
+            y += self.nonlinearity * (x[:, :1].double().square() - 1) / 2**0.5
+            return x, y + self.noise * torch.randn(y.shape, generator=extra)
+
+        train = labelled(x)
+        if not self.held_out:
+            return Dataset(train, "synthetic")
+        inputs = torch.randn(2, self.held_out, self.features, generator=extra)
+        test, validation = map(labelled, inputs)
+        return Dataset(train, "synthetic", test, validation=validation)

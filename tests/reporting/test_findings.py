@@ -1,0 +1,52 @@
+import pandas as pd
+import pytest
+
+from effsharp.reporting.publish import publish
+from scripts.common.phase import converged
+
+
+@pytest.fixture
+def docs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "paper_tables").mkdir()
+    for name, content in {
+        "paper_tables/claims.md": "claims",
+        "paper_tables/speed.md": "a table",
+        "paper_tables/speed.csv": "method,loss\ngd,0.12345\nadam,2e-7\n",
+        "findings.md": "From {{ table('speed').loss | span }}.\n",
+        "headlines.md": "GD ends at {{ table('speed', method='gd').loss | n(3) }}.\n",
+        "README.md": "Above\n<!-- findings -->\nold\n<!-- /findings -->\nBelow\n",
+    }.items():
+        (tmp_path / name).write_text(content)
+    publish({}, ["speed"], ".")
+    return tmp_path
+
+
+def test_numbers_in_the_docs_come_from_the_tables(docs):
+    assert (docs / "docs/findings.md").read_text() == "From 2e-7 to 0.12.\n"
+    expected = "Above\n<!-- findings -->\nGD ends at 0.123.\n<!-- /findings -->\nBelow\n"
+    assert (docs / "README.md").read_text() == expected
+
+
+def test_what_is_not_built_keeps_its_published_text(docs, caplog):
+    before = {path: path.read_text() for path in docs.glob("docs/*.md")}
+    for path in docs.glob("paper_tables/speed.*"):
+        path.unlink()
+    publish({}, ["speed"], ".")
+    assert {path: path.read_text() for path in before} == before
+    assert "a table" in before[docs / "docs/gallery.md"]
+    assert "speed.csv is not built" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("losses", "verdict"),
+    [
+        ([1, 0.9, 0.8, 0.7], True),
+        ([1, 5, 1e-6, 1e-5], True),
+        ([1, 0.1, 0.01, 0.02], False),
+        ([1, 9, 8, 7], False),
+        ([1, 1e-9, float("inf"), float("inf")], False),
+    ],
+)
+def test_what_counts_as_convergence(losses, verdict):
+    assert converged(pd.Series(losses)) == verdict
