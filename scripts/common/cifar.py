@@ -37,7 +37,9 @@ def by_epoch(results: Results, experiment: str, **where: Any) -> pd.DataFrame:
         length = math.ceil(run["data.samples"] / run["batch_size"])
         frame = pd.DataFrame({"epoch": range(1, run["steps"] // length + 1)})
         training = results.records(experiment, "training", run=run["run"]).set_index("step")
-        frame["seconds"] = training["wall_seconds"].reindex(frame["epoch"] * length).to_numpy()
+        # CPU time does not count the other jobs that share the machine, but it misses a GPU's.
+        clock = "wall_seconds" if run["device"] == "cuda" or run["threads"] > 1 else "cpu_seconds"
+        frame["seconds"] = training[clock].reindex(frame["epoch"] * length).to_numpy()
         for table, names in _COLUMNS.items():
             if table in results.file(run["run"]).records:
                 records = results.records(experiment, table, run=run["run"])

@@ -24,7 +24,8 @@ def build(results: Results) -> Plot:
         for x, y, title in VIEWS:
             axes = next(cells)
             for method, records in runs.groupby("method", sort=False):
-                steps = records.groupby("step")
+                # Step 0 takes no time, which a log axis cannot show.
+                steps = records[records["step"] >= (x != "step")].groupby("step")
                 at = steps[x].median() if x != "step" else steps[y].median().index
                 style = method_style(method, variant=int(method in DASHED))
                 axes.plot(at, steps[y].median(), **style)

@@ -7,6 +7,8 @@ from effsharp.reporting.results import Results
 from scripts.common.own_edge import SETTING, trajectories
 from scripts.common.style import SETTING_COLORS, method_name, problem_name
 
+LIMITS = (1e-3, 1e5)
+
 
 def build(results: Results) -> Plot:
     data = trajectories(results)
@@ -33,16 +35,16 @@ def build(results: Results) -> Plot:
                 if run["status"].iloc[0] == "diverged":
                     end = run[run["load"].notna()].tail(1)
                     axes.plot(
-                        end["step"], end["load"].clip(upper=1e3), "X", color=color, clip_on=False
+                        end["step"], end["load"].clip(*LIMITS), "X", color=color, clip_on=False
                     )
         axes.axhline(1, color=BLACK, linestyle="--", linewidth=0.9)
         axes.set(
             title=f"{method_name(method)}: {problem_name(problem)}",
             xlabel="step",
             yscale="log",
-            ylim=(1e-3, 1e3),
+            ylim=LIMITS,
         )
-        axes.legend(loc="lower left", ncols=2, frameon=True, edgecolor="white")
+        axes.legend(loc="upper right", ncols=2, columnspacing=1)
     for axes in grid[::columns]:
         axes.set_ylabel(S_EFF + " / threshold")
     shown = [

@@ -33,7 +33,7 @@ def build(results: Results) -> Plot:
         axes.axhline(1, color=BLACK, linewidth=0.9)
         axes.set(ylabel=f"bound / {S_EFF}", yscale="log", **x_axis)
         draw_seeds(below, data, "alignment", "", color=BLACK)
-        below.set(ylabel=r"$\lambda_\max(P^{-1}Q)\,\mu_\min/\epsilon$", **x_axis)
+        below.set(ylabel=r"$\lambda_\max(P^{-1}Q)\,\mu_\min/\epsilon$", ylim=(0, 1.05), **x_axis)
     training.set_title(f"(a) Along GD, {trace['params'].iloc[0]} parameters")
     sizes.set_title(f"(b) After {widths['step'].max()} steps, by size")
     for letter, axes in zip("cd", alignments, strict=True):

@@ -56,6 +56,8 @@ def build(results: Results) -> Plot:
                 runs["threshold"].max(), color=BLACK, linestyle="--", linewidth=0.9, label=label
             )
     curvature[3].axhline(1, color=BLACK, linewidth=0.9)
+    # A schedule takes the ratio to zero, which would flatten the other lines.
+    curvature[3].set_ylim(max(curvature[3].get_ylim()[0], 0.01), None)
     legend_below(figure, 5)
     measured = data[data["general_bound"].notna()]
     for column, style in FISHER.items() if len(measured) else ():

@@ -64,6 +64,12 @@ def test_without_mnist_the_rest_is_built_and_the_gap_is_named(project):
         assert len(requests) == 2
 
 
+def test_without_cifar_its_target_succeeds_and_names_both_gaps(project):
+    output = project.snakemake("cifar")
+    assert "Left out: fig12_reduced, table6_reduced, table8_reduced.\nCIFAR-10 is not in" in output
+    assert "Left out: fig12, table6, table8.\nThe paper's size needs a GPU" in output
+
+
 def test_a_crash_fails_its_job_with_the_cause_and_the_others_finish(project):
     crash = "\nSettings.build = lambda *arguments: 1 / 0\n"
     with project.edited("src/effsharp/experiments/optimizers/adam.py", crash):

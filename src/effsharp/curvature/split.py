@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor
 
 from effsharp.curvature.catalogue import Fisher, damped_fisher
@@ -32,8 +33,9 @@ def split_bound(objective: Objective, fisher: Fisher, damping: float, tol: float
     with objective.isolation:
         metric = damped_fisher(objective, fisher, damping)
         first = Lanczos(Pencil(gauss_newton, objective.layout, metric), tol).extreme("largest")
-        # Q may vanish, and only its size beside the first part matters.
-        solver = Lanczos(Pencil(residual, objective.layout, metric), tol, floor=tol * first.value)
+        # Q is a difference, and is known no better than its terms are.
+        floor = 32 * torch.finfo(objective.layout.dtype).eps * first.value
+        solver = Lanczos(Pencil(residual, objective.layout, metric), tol, floor=floor)
         second = solver.extreme("largest")
     total = first.value + first.error + second.value + second.error
     return SplitBound(first.value, second.value, total, first.converged and second.converged)
