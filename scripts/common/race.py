@@ -1,5 +1,7 @@
 """The tuned optimizers' losses by step and by CPU time."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -23,7 +25,7 @@ def race(results: Results) -> pd.DataFrame:
             tuning = results.planned(f"ext_tuning_{suffix}", method=method)
             knob = "damping" if tuning["lr"].nunique() == 1 and "damping" in tuning else "lr"
             at_end = runs[knob].isin([tuning[knob].min(), tuning[knob].max()])
-            tuned = {
+            tuned: dict[str, Any] = {
                 "setting": knob,
                 "value": runs[knob],
                 "grid": tuning[knob].nunique(),

@@ -1,5 +1,7 @@
 """The distribution of S_eff over mini-batches, and its bound."""
 
+from typing import Any
+
 import numpy as np
 
 from effsharp.reporting.figures import BLACK, BLUE, GREEN, S_EFF, Plot, panels
@@ -16,7 +18,7 @@ def build(results: Results) -> Plot:
     sizes = np.sort(data["size"].unique())
     for axes, column, color in ((spread, "relative_s_eff", BLUE), (bound, "looseness", GREEN)):
         groups = [data.loc[data["size"] == size, column] for size in sizes]
-        lines = {"medianprops": {"color": color, "linewidth": 2}}
+        lines: dict[str, Any] = {"medianprops": {"color": color, "linewidth": 2}}
         axes.boxplot(groups, whis=(0, 100), tick_labels=list(map(str, sizes)), **lines)
         axes.axhline(1, color=BLACK, linestyle="--", linewidth=0.9)
         axes.set(xlabel="batch size", yscale="log")

@@ -1,7 +1,5 @@
 """Each method's effective sharpness over its own stability threshold."""
 
-import numpy as np
-
 from effsharp.reporting.figures import BLACK, S_EFF, Plot, panels
 from effsharp.reporting.results import Results
 from scripts.common.own_edge import SETTING, trajectories
@@ -22,7 +20,7 @@ def build(results: Results) -> Plot:
     ):
         settings = runs.groupby(["lr", "damping"], dropna=False)
         for color, ((lr, damping), seeds) in zip(SETTING_COLORS, settings, strict=False):
-            label = f"η = {lr:g}" + ("" if np.isnan(damping) else f", γ = {damping:g}")
+            label = f"η = {lr:g}" + ("" if seeds["damping"].isna().all() else f", γ = {damping:g}")
             for index, (_, run) in enumerate(seeds.groupby("seed")):
                 axes.plot(
                     run["step"],

@@ -1,5 +1,7 @@
 """Where natural gradient converges, with the predicted boundary."""
 
+from typing import Any
+
 import matplotlib as mpl
 import numpy as np
 from matplotlib.colors import BoundaryNorm
@@ -17,7 +19,7 @@ def build(results: Results) -> Plot:
         "Natural gradient on the linear network: seeds that converge", data["method"].nunique()
     )
     figure.set_size_inches(9, 4.6)
-    shading = {
+    shading: dict[str, Any] = {
         "cmap": mpl.colormaps["Blues"].resampled(seeds + 2),
         "norm": BoundaryNorm(np.arange(seeds + 2) - 0.5, seeds + 1),
     }

@@ -29,7 +29,7 @@ def build(results: Results) -> Plot:
     for (data, names, axes, x_axis), below in zip(views, alignments, strict=True):
         for name in names:
             ratios = data.assign(ratio=data[name] / data["s_eff"])
-            draw_seeds(axes, ratios, "ratio", **BOUNDS[name] | {"markersize": 3})
+            draw_seeds(axes, ratios, "ratio", markersize=3, **BOUNDS[name])
         axes.axhline(1, color=BLACK, linewidth=0.9)
         axes.set(ylabel=f"bound / {S_EFF}", yscale="log", **x_axis)
         draw_seeds(below, data, "alignment", "", color=BLACK)

@@ -1,5 +1,7 @@
 """Figure 4 again, with the true Fisher, with label noise and with a teacher outside the class."""
 
+from typing import Any
+
 from effsharp.reporting.figures import (
     BAND,
     BLACK,
@@ -16,7 +18,7 @@ from scripts.common.style import BOUNDS
 from scripts.common.true_fisher import LABELS, both_fishers
 
 LINES = {name: {**style, "marker": None} for name, style in BOUNDS.items()}
-COLUMNS = {
+COLUMNS: dict[str, dict[str, dict[str, Any]]] = {
     "terms": {
         "sharpness": {"label": SHARPNESS, "color": BLACK},
         "delta": {"label": "δ = ‖G − F‖", "color": ORANGE, "linestyle": "--"},
