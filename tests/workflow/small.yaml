@@ -53,20 +53,20 @@ experiments:
     seeds: [0]
     methods: {ngd_empirical: &corners {lr: [0.1, 10], damping: [1]}, ngd_gauss_newton: *corners}
   ext_phase_start: {seeds: [0]}
-  ext_true_trace: &short {steps: 5, seeds: [0]}
-  ext_true_scaling: *short
-  ext_tightness_trace: *short
-  ext_tightness_widths: *short
+  ext_true_trace: &ext_short {steps: 5, seeds: [0]}
+  ext_true_scaling: *ext_short
+  ext_tightness_trace: *ext_short
+  ext_tightness_widths: *ext_short
   ext_mnist:
-    <<: *short
+    <<: *ext_short
     probes:
       bounds: &at_five {at: [5]}
       bounds_125: &half {at: [5], samples: 20}
       bounds_250: *half
       bounds_500: *half
       bounds_1000: *half
-  ext_mnist_true: {<<: *short, probes: {fisher_sharpness: *at_five}}
-  ext_minibatch: {<<: *short, probes: {minibatch: {sizes: [10, 500], draws: 2}}}
+  ext_mnist_true: {<<: *ext_short, probes: {fisher_sharpness: *at_five}}
+  ext_minibatch: {<<: *ext_short, probes: {minibatch: {sizes: [10, 500], draws: 2}}}
   ext_tuning_linear: &tuning
     steps: 3
     methods:
