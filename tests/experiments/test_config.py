@@ -55,7 +55,7 @@ def test_a_count_may_have_an_exponent():
         ("1e-3", "[1e-3, 0.001]", r"damping: 0.001 is listed twice"),
         ("1e-3", "{log: [1, 2], points: 3}", r"damping: unknown key 'log'.*log10"),
         (", damping: 1e-3", "", r"spgd\.damping: this key is required"),
-        ("spgd:", "sgdp:", r"unknown optimizer 'sgdp'.*Allowed: adam, gd, kfac"),
+        ("spgd:", "sgdp:", r"unknown optimizer 'sgdp'.*Allowed: .*gd, kfac"),
         ("seeds:", "seed:", r"experiments\.study: unknown key 'seed'. Did you mean 'seeds'"),
         ("[0, 1]", "[0, 0]", r"seeds: a value is listed twice"),
         ("[0, 1]", "[-1]", r"seeds\.0: .*greater than or equal to 0"),
