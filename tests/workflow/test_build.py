@@ -5,6 +5,8 @@ import subprocess
 import sys
 
 import pytest
+from effsharp.experiments.config import read_yaml
+from effsharp.pipeline.plan import Plan
 from mirror import serve, write_made_up_images
 from project import DIGITS, Project
 
@@ -125,14 +127,18 @@ def test_adding_a_seed_runs_that_seed(built):
         ("experiments/optimizers/adam.py", "adam"),
     ],
 )
-def test_editing_an_optimizer_reruns_its_runs_and_no_others(built, source, optimizer):
+def test_editing_an_optimizer_reruns_its_runs_and_no_others(built, monkeypatch, source, optimizer):
     expected = {
         p for p, r in built.results().items() if r["spec"]["optimizer"]["name"] == optimizer
     }
     with built.edited(f"src/effsharp/{source}", "# edited\n"):
         stale = runs_among(built.stale("all", "resnet18"))
-    # A run whose settings are selected is listed only once the screening has rerun.
-    undecided = {p for p, r in built.results().items() if "cifar10/kfac" in p}
+    # A dry run cannot see past a selection that is itself stale.
+    monkeypatch.setenv("EFFSHARP_DATA", str(built.root / "data"))
+    undecided = set()
+    for runs in Plan(read_yaml(built.root / "config.yaml")).experiments.values():
+        if rivals := [rival for run in runs if run.candidate for rival in run.candidate.evidence]:
+            undecided |= {run.path for run in [*runs, *rivals]}
     assert set() != expected - undecided <= stale <= expected
 
 
