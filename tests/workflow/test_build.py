@@ -5,10 +5,11 @@ import subprocess
 import sys
 
 import pytest
-from effsharp.experiments.config import read_yaml
-from effsharp.pipeline.plan import Plan
 from mirror import serve, write_made_up_images
 from project import DIGITS, Project
+
+from effsharp.experiments.config import read_yaml
+from effsharp.pipeline.plan import Plan
 
 pytestmark = pytest.mark.xdist_group("build")
 
