@@ -6,11 +6,11 @@ inside their methods only. A default is permanent: the hash of a run leaves defa
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import Field, PositiveInt
+from pydantic import BeforeValidator, Field, PositiveInt
 
-from effsharp.experiments.validation import Schema
+from effsharp.experiments.validation import Schema, as_list
 
 if TYPE_CHECKING:
     from torch import nn
@@ -20,6 +20,14 @@ if TYPE_CHECKING:
     from effsharp.experiments.run import Observer, Run
     from effsharp.experiments.spec import RunSpec
     from effsharp.experiments.storage import DataFiles
+
+
+def _as_texts(value: Any) -> list[Any]:
+    return [str(item) if type(item) is int else item for item in as_list(value)]
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(_as_texts)]
+"""One name or several. A list of them is one value, and no axis of a grid."""
 
 
 class Component(Schema):
@@ -34,6 +42,10 @@ class Component(Schema):
     def describe(self) -> dict[str, Any]:
         return {"name": self.name, **self.model_dump(mode="json")}
 
+    def pinned(self) -> Self:
+        """These settings, with whatever depends on this machine's files made explicit."""
+        return self
+
     def identity(self) -> dict[str, Any]:
         """What enters the hash. Without defaults, so that a new field keeps old results valid."""
         changed = self.model_dump(mode="json", exclude_defaults=True)
@@ -42,7 +54,8 @@ class Component(Schema):
 
 class Data(Component):
     package = "data"
-    is_images: ClassVar[bool] = False
+    is_images: ClassVar[bool | None] = False
+    """None if only loading it tells."""
     losses: ClassVar[tuple[str, ...]]
     """The losses that fit its targets."""
 
@@ -53,10 +66,6 @@ class Data(Component):
     def files(self) -> DataFiles | None:
         """The public files that it reads, which the workflow downloads if they are absent."""
         return None
-
-    def pinned(self) -> Self:
-        """These settings, with whatever depends on the machine's data folder made explicit."""
-        return self
 
     def training_size(self) -> int | None:
         """The number of training examples, if the settings tell it. Epochs need it."""
@@ -71,9 +80,18 @@ class Data(Component):
         raise NotImplementedError
 
 
+class OwnData(Data):
+    """A user's data. Its shape is known once it is loaded."""
+
+    is_images = None
+    losses = ("mse", "half_squares", "cross_entropy")
+    classes: bool = False
+    """Whether the targets are class labels. In a config, the loss decides it."""
+
+
 class Model(Component):
     package = "models"
-    takes_images: ClassVar[bool] = False
+    takes_images: ClassVar[bool | None] = False
 
     def build(self, inputs: int, outputs: int) -> nn.Module:
         """Draw the model in float32, from torch's global generator."""
@@ -82,6 +100,8 @@ class Model(Component):
 
 class Optimizer(Component):
     package = "optimizers"
+    has_preconditioner: ClassVar[bool] = True
+    """Whether the P of its step is known, so that S_eff can be measured."""
 
     def build(self, model: nn.Module, loss_fn: Loss, steps: int) -> Learner:
         raise NotImplementedError

@@ -11,14 +11,10 @@ from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, model_
 
 from effsharp.errors import InputError
 from effsharp.experiments.spec import Device, LossName, Precision, Sampling, Seed
-from effsharp.experiments.validation import Schema, validate
+from effsharp.experiments.validation import Schema, as_list, validate
 
 # YAML 1.1 wants a dot and a signed exponent, so it reads `1e-3` and `1.5e3` as text.
 _EXPONENT_FORM = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+")
-
-
-def as_list(value: Any) -> Any:
-    return value if isinstance(value, list | tuple) else [value]
 
 
 def _distinct(values: list[Any]) -> list[Any]:
@@ -27,9 +23,15 @@ def _distinct(values: list[Any]) -> list[Any]:
     return values
 
 
+def _labelled(probes: Any) -> Any:
+    """A list of names stands for those probes with their defaults."""
+    names = as_list(probes)
+    return dict.fromkeys(names) if all(isinstance(name, str) for name in names) else probes
+
+
 def _plain_name(name: str) -> str:
-    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name):
-        raise ValueError("a name is a letter followed by letters, digits and underscores")
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]*", name):
+        raise ValueError("a name is a letter from A to Z, then such letters, digits, _ and -")
     return name
 
 
@@ -38,14 +40,19 @@ _SOME = (BeforeValidator(as_list), AfterValidator(_distinct), Field(min_length=1
 
 
 class Problem(Schema):
-    data: dict[str, Any]
-    model: dict[str, Any]
+    data: Any
+    model: Any
     loss: LossName
     precision: Precision = "float32"
 
 
 class Experiment(Schema):
-    problems: Annotated[list[str], *_SOME]
+    problems: Annotated[list[str], *_SOME] = Field(default_factory=list)
+    data: Any = None
+    model: Any = None
+    loss: LossName | None = None
+    precision: Precision | None = None
+    """These four define a problem in place, instead of `problems`."""
     methods: dict[str, dict[str, Any] | None] = Field(min_length=1)
     steps: PositiveInt | None = None
     epochs: PositiveInt | None = None
@@ -55,7 +62,18 @@ class Experiment(Schema):
     threads: PositiveInt = 1
     resources: dict[str, Any] = Field(default_factory=dict)
     seeds: Annotated[list[Seed], *_SOME]
-    probes: dict[Name, dict[str, Any] | None] = Field(default_factory=dict)
+    probes: Annotated[dict[Name, dict[str, Any] | None], BeforeValidator(_labelled)] = Field(
+        default_factory=dict
+    )
+
+    def own_problem(self) -> dict[str, Any]:
+        return self.model_dump(include=set(Problem.model_fields), exclude_none=True)
+
+    @model_validator(mode="after")
+    def _has_one_kind_of_problem(self) -> Self:
+        if bool(self.problems) == bool(self.own_problem()):
+            raise ValueError("give either problems, or data, model and loss")
+        return self
 
     @model_validator(mode="after")
     def _has_one_length(self) -> Self:
@@ -79,7 +97,7 @@ class Downloads(Schema):
 
 
 class _Sections(Schema):
-    problems: dict[Name, Any]
+    problems: dict[Name, Any] = Field(default_factory=dict)
     experiments: dict[Name, Any]
     downloads: dict[str, Any] = Field(default_factory=dict)
     cuda: bool = False

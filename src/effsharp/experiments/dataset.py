@@ -32,8 +32,9 @@ class Dataset:
 
     def to(self, dtype: torch.dtype, device: str = "cpu") -> Dataset:
         def cast(examples: Examples) -> Examples:
-            x, y = examples
-            return x.to(device, dtype), y.to(device, dtype if y.is_floating_point() else y.dtype)
+            # Integers are class numbers or tokens.
+            x, y = (t.to(device, dtype if t.is_floating_point() else t.dtype) for t in examples)
+            return x, y
 
         test, validation = (split and cast(split) for split in (self.test, self.validation))
         return replace(self, train=cast(self.train), test=test, validation=validation)
@@ -41,6 +42,14 @@ class Dataset:
     def splits(self) -> dict[str, Examples]:
         named = {"train": self.train, "test": self.test, "validation": self.validation}
         return {name: examples for name, examples in named.items() if examples is not None}
+
+    def sizes(self) -> tuple[int, int]:
+        """The number of inputs (of channels, for images), and of outputs or classes."""
+        x, y = self.train
+        inputs = x.shape[1] if x.ndim > 1 else 1
+        if y.is_floating_point():
+            return inputs, y[0].numel()
+        return inputs, 1 + max(int(labels.max()) for _, labels in self.splits().values())
 
     def checksum(self) -> str:
         """SHA-256 of the tensors of every split."""

@@ -5,20 +5,17 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeVar
-
-from pydantic import Field
+from typing import Any
 
 from effsharp.errors import InputError
-from effsharp.experiments.components import Component, Data, Model, Optimizer, Probe
-from effsharp.experiments.config import Config, Experiment, Resources, as_list
+from effsharp.experiments.axes import pin, require_within_limit, variants
+from effsharp.experiments.components import Data, Model, Optimizer, Probe
+from effsharp.experiments.config import Config, Experiment, Problem, Resources
 from effsharp.experiments.registry import parse
 from effsharp.experiments.result_file import RUNS_FOLDER
 from effsharp.experiments.selection import Select
 from effsharp.experiments.spec import RunSpec, epoch_length
-from effsharp.experiments.validation import Schema, unknown, validate
-
-C = TypeVar("C", bound=Component)
+from effsharp.experiments.validation import as_list, unknown, validate
 
 
 @dataclass(frozen=True)
@@ -50,54 +47,70 @@ class Candidate:
     evidence: list[PlannedRun]
 
 
-class LogRange(Schema):
-    """`points` values from 10^log10[0] to 10^log10[1], evenly spaced in the exponent."""
+@dataclass(frozen=True)
+class _Cell:
+    """The runs of one method on one task: each of `optimizers` with each of `seeds`."""
 
-    log10: tuple[float, float]
-    points: int = Field(ge=2, le=10_000)
+    problem: str
+    method: str
+    shared: dict[str, Any]
+    optimizers: list[Optimizer]
+    seeds: list[int]
+    resources: Resources
+    candidate: Candidate | None
 
-    def values(self) -> list[float]:
-        low, high = self.log10
-        exponents = (low + (high - low) * i / (self.points - 1) for i in range(self.points))
-        # Twelve digits, so that a hash does not depend on the platform's pow().
-        return [float(f"{10**exponent:.12g}") for exponent in exponents]
+    def __len__(self) -> int:
+        return len(self.optimizers) * len(self.seeds)
+
+    def runs(self, where: str) -> Iterator[PlannedRun]:
+        for optimizer, seed in itertools.product(self.optimizers, self.seeds):
+            spec = validate(RunSpec, self.shared | {"optimizer": optimizer, "seed": seed}, where)
+            yield PlannedRun(self.problem, self.method, spec, self.resources, self.candidate)
 
 
 def expand(config: Config) -> dict[str, list[PlannedRun]]:
     """The runs of every experiment. Raises `InputError` for any setting that is not allowed."""
-    problems = {
-        name: [
-            {
-                "data": data.pinned(),
-                "model": model,
-                "loss": problem.loss,
-                "precision": problem.precision,
-            }
-            for data in _variants(Data, problem.data, f"problems.{name}.data")
-            for model in _variants(Model, problem.model, f"problems.{name}.model")
-        ]
-        for name, problem in config.problems.items()
-    }
+    problems = {name: _tasks(p, f"problems.{name}") for name, p in config.problems.items()}
     planned: dict[str, list[PlannedRun]] = {}
+    count = 0
     for name, experiment in config.experiments.items():
-        planned[name] = list(_runs(experiment, problems, planned, f"experiments.{name}"))
+        where = f"experiments.{name}"
+        for problem in experiment.problems:
+            if problem not in problems:
+                raise InputError(f"{where}.problems: {unknown('problem', problem, problems)}")
+        tasks = {problem: problems[problem] for problem in experiment.problems} or {
+            name: _tasks(validate(Problem, experiment.own_problem(), where), where)
+        }
+        cells = []
+        # Counted before they are made, so that a grid beyond the limit is refused at once.
+        for cell in _cells(experiment, tasks, planned, where):
+            require_within_limit(count := count + len(cell), where)
+            cells.append(cell)
+        planned[name] = [run for cell in cells for run in cell.runs(where)]
     return planned
 
 
-def _runs(
+def _tasks(problem: Problem, where: str) -> list[dict[str, Any]]:
+    sets = variants(Data, problem.data, f"{where}.data", classes=problem.loss == "cross_entropy")
+    models = variants(Model, problem.model, f"{where}.model")
+    require_within_limit(len(sets) * len(models), where)
+    shared = {"loss": problem.loss, "precision": problem.precision}
+    return [{"data": data, "model": model, **shared} for data in sets for model in models]
+
+
+def _cells(
     experiment: Experiment,
     problems: Mapping[str, list[dict[str, Any]]],
     earlier: Mapping[str, list[PlannedRun]],
     where: str,
-) -> Iterator[PlannedRun]:
+) -> Iterator[_Cell]:
     probes = _probes_by_method(experiment, where)
+    takes_defaults = not experiment.problems and "probes" not in experiment.model_fields_set
     resources = validate(Resources, experiment.resources, f"{where}.resources")
     shared = experiment.model_dump(include={"sampling", "device", "threads"})
-    for problem in experiment.problems:
-        if problem not in problems:
-            raise InputError(f"{where}.problems: {unknown('problem', problem, problems)}")
+    for problem, tasks in problems.items():
         for method, (index, task), batch_size in itertools.product(
-            experiment.methods, enumerate(problems[problem]), experiment.batch_size
+            experiment.methods, enumerate(tasks), experiment.batch_size
         ):
             steps = experiment.steps or (experiment.epochs or 0) * epoch_length(
                 task["data"], batch_size
@@ -105,14 +118,21 @@ def _runs(
             run = {**task, **shared, "batch_size": batch_size, "steps": steps}
             given = experiment.methods[method] or {}
             contest = f"{method} on {problem}[{index}], batch size {batch_size or 'full'}"
-            for settings, candidate in _candidates(
-                given, method, run, contest, earlier, f"{where}.methods.{method}"
-            ):
-                optimizers = _variants(Optimizer, settings, f"{where}.methods.{method}", method)
-                for optimizer, seed in itertools.product(optimizers, experiment.seeds):
-                    own = {"optimizer": optimizer, "seed": seed, "probes": probes[method]}
-                    spec = validate(RunSpec, run | own, where)
-                    yield PlannedRun(problem, method, spec, resources, candidate)
+            at = f"{where}.methods.{method}"
+            for settings, candidate in _candidates(given, method, run, contest, earlier, at):
+                optimizers = variants(Optimizer, settings, at, method)
+                own = _default_probes(steps, optimizers[0]) if takes_defaults else probes[method]
+                seeds, probed = experiment.seeds, run | {"probes": own}
+                yield _Cell(problem, method, probed, optimizers, seeds, resources, candidate)
+
+
+def _default_probes(steps: int, optimizer: Optimizer) -> dict[str, Probe]:
+    """All that a study's figure and table show, at about 50 steps."""
+    schedule = {"every": max(steps // 50, 1), "at": [-1], "tol": 1e-3}
+    settings: dict[str, dict[str, Any]] = {"sharpness": schedule, "split_loss": {}}
+    if optimizer.has_preconditioner:
+        settings = {"effective_sharpness": schedule | {"raw": True}, "split_loss": {}}
+    return {name: parse(Probe, own, name, name) for name, own in settings.items()}
 
 
 def _candidates(
@@ -176,35 +196,10 @@ def _probes_by_method(experiment: Experiment, where: str) -> dict[str, dict[str,
     for label, given in experiment.probes.items():
         settings = dict(given or {})
         methods = as_list(settings.pop("only", list(probes)))
-        probe = parse(Probe, settings, f"{where}.probes.{label}", label)
+        at = f"{where}.probes.{label}"
+        probe = pin(parse(Probe, settings, at, label), at)
         for method in methods:
             if not isinstance(method, str) or method not in probes:
-                raise InputError(
-                    f"{where}.probes.{label}.only: {unknown('method', method, probes)}"
-                )
+                raise InputError(f"{at}.only: {unknown('method', method, probes)}")
             probes[method][label] = probe
     return probes
-
-
-def _variants(
-    kind: type[C], settings: Mapping[str, Any], where: str, name: str | None = None
-) -> list[C]:
-    """One part for each combination of the settings that hold a list or a range."""
-    axes = [axis(value, f"{where}.{key}") for key, value in settings.items()]
-    return [
-        parse(kind, dict(zip(settings, values, strict=True)), where, name)
-        for values in itertools.product(*axes)
-    ]
-
-
-def axis(value: Any, where: str) -> list[Any]:
-    """The values of one setting: a single value, a list or a `LogRange`."""
-    values = (
-        validate(LogRange, value, where).values() if isinstance(value, Mapping) else as_list(value)
-    )
-    if not values:
-        raise InputError(f"{where}: the list is empty.")
-    for index, item in enumerate(values):
-        if item in values[:index]:
-            raise InputError(f"{where}: {item!r} is listed twice.")
-    return values

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, ValidationError, field_validator
 
 from effsharp.errors import InputError
 from effsharp.files import write_text
@@ -26,6 +26,22 @@ class Result(BaseModel):
     cpu_seconds: dict[str, float]
     wall_seconds: dict[str, float]
     provenance: dict[str, Any]
+
+    @field_validator("spec")
+    @classmethod
+    def _names_its_parts(cls, spec: dict[str, Any]) -> dict[str, Any]:
+        parts = (spec.get(key) for key in ("data", "model", "optimizer", "probes"))
+        if not all(isinstance(part, dict) for part in parts) or not {"loss", "steps"} <= set(spec):
+            raise ValueError("a part is missing")
+        return spec
+
+    @field_validator("records")
+    @classmethod
+    def _tables_are_whole(cls, records: dict[str, Columns]) -> dict[str, Columns]:
+        ragged = any(len(set(map(len, table.values()))) > 1 for table in records.values())
+        if ragged or not {"step", "loss"} <= set(records.get("training", ())):
+            raise ValueError("a table is cut short")
+        return records
 
 
 def as_columns(rows: Sequence[Mapping[str, Any]]) -> Columns:

@@ -5,6 +5,8 @@ import logging
 import platform
 import statistics
 import subprocess
+import time
+from contextlib import suppress
 from datetime import UTC, datetime
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
@@ -23,9 +25,15 @@ _log = logging.getLogger("effsharp")
 
 
 def execute(spec: RunSpec, checkpoint: Checkpoint | None = None) -> Result:
+    saving = 0.0
+
     def after_epoch(run: Run) -> None:
-        if checkpoint:
+        nonlocal saving
+        # With epochs of milliseconds, saving after each one would take longer than training.
+        if checkpoint and saving < 1 + sum(run.wall_seconds.values()) / 4:
+            started = time.perf_counter()
             checkpoint.save(run)
+            saving += time.perf_counter() - started
         _report_epoch(run)
 
     run = prepare(spec)
@@ -53,7 +61,10 @@ def execute_to_file(settings: dict[str, Any], path: str) -> None:
     write_result(result, path)
     if checkpoint:
         checkpoint.path.unlink(missing_ok=True)
-    print(f"{result.status} after {sum(result.cpu_seconds.values()):.2f} CPU seconds: {path}")
+    # Snakemake deletes the output of a job that fails, so a full disk must not fail it here.
+    with suppress(OSError):
+        seconds = sum(result.cpu_seconds.values())
+        print(f"{result.status} after {seconds:.2f} CPU seconds: {path}", flush=True)
 
 
 def _fingerprint(spec: RunSpec) -> str:
@@ -66,7 +77,8 @@ def _report_epoch(run: Run) -> None:
     loss = statistics.fmean(float(row["loss"]) for row in run.records["training"][-length:])
     position = f"epoch {run.step // length} of {run.spec.steps / length:g}"
     seconds = sum(run.wall_seconds.values())
-    _log.info("%s: %s, mean loss %.4g, %.0f s", run.spec.name, position, loss, seconds)
+    message = f"{run.spec.name}: {position}, mean loss {loss:.4g}, {seconds:.0f} s"
+    _log.info(message, extra={"periodic": True})
 
 
 def _provenance(run: Run) -> dict[str, Any]:

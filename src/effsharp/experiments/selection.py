@@ -9,9 +9,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 
 from effsharp.errors import InputError
-from effsharp.experiments.config import as_list
 from effsharp.experiments.result_file import read_result
-from effsharp.experiments.validation import Schema, unknown
+from effsharp.experiments.validation import Schema, as_list, unknown
 from effsharp.files import write_text
 
 

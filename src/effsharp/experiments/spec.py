@@ -62,11 +62,14 @@ class RunSpec(Schema):
         if self.loss not in self.data.losses:
             allowed = " or ".join(map(repr, self.data.losses))
             raise ValueError(f"{self.data.name} needs the loss {allowed}, not {self.loss!r}")
-        if self.data.is_images != self.model.takes_images:
+        if {self.data.is_images, self.model.takes_images} == {True, False}:
             raise ValueError(f"the model {self.model.name} does not fit {self.data.name}")
         size = self.data.training_size()
         if self.has_epochs and size is None:
-            raise ValueError(f"{self.data.name} has no fixed size, so use `sampling: independent`")
+            raise ValueError(
+                "epochs need the size of the data: give its `samples`, or use "
+                "`sampling: independent`"
+            )
         if size and (self.batch_size or 0) > size:
             raise ValueError(f"batch_size is {self.batch_size}, with {size} training examples")
         return self
@@ -77,6 +80,11 @@ class RunSpec(Schema):
         for label, probe in self.probes.items():
             if size and isinstance(probe, CurvatureProbe) and (probe.samples or 0) > size:
                 raise ValueError(f"probes.{label}.samples is {probe.samples}, of {size} examples")
+            if probe.name == "effective_sharpness" and not self.optimizer.has_preconditioner:
+                raise ValueError(
+                    f"probes.{label}: the preconditioner of {self.optimizer.name} is not known, "
+                    "so list the other methods under `only`"
+                )
             if label == TRAINING:
                 raise ValueError(f"a probe cannot be called {TRAINING!r}")
             others = self.probes.keys() - {label}
@@ -131,6 +139,6 @@ class RunSpec(Schema):
     def name(self) -> str:
         """A readable, unique name, such as `mnist/spgd_lr0.01_damping0.001_3f2a9c01de_seed0`."""
         values = {key: getattr(self.optimizer, key, None) for key in ("lr", "damping")}
-        settings = [f"{key}{value:.3g}" for key, value in values.items() if value is not None]
+        settings = [f"{k}{v:.3g}" for k, v in values.items() if isinstance(v, int | float)]
         stem = "_".join([self.optimizer.name, *settings, self.digest, f"seed{self.seed}"])
         return f"{self.data.name}/{'cuda_' * (self.device == 'cuda')}{stem}"

@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import logging
 import math
+import random
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Literal
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from effsharp.errors import InputError
 from effsharp.experiments.batches import Batches
+from effsharp.experiments.components import OwnData
+from effsharp.experiments.fit import fitted
 from effsharp.experiments.losses import LOSSES
 from effsharp.experiments.run import Row, Run
 
@@ -34,9 +38,14 @@ def prepare(spec: RunSpec) -> Run:
     if spec.device == "cuda":
         _set_up_cuda()
     torch.manual_seed(spec.seed)
+    # A user's function may draw from these two.
+    random.seed(spec.seed)
+    np.random.seed(spec.seed)  # noqa: NPY002
     dtype = getattr(torch, spec.precision)
     dataset = spec.data.load().to(dtype, spec.device)
-    model = spec.model.build(*spec.data.shape()).to(spec.device, dtype)
+    sizes = dataset.sizes() if isinstance(spec.data, OwnData) else spec.data.shape()
+    model = spec.model.build(*sizes).to(spec.device, dtype)
+    dataset = fitted(dataset, model, classes=spec.loss == "cross_entropy")
     learner = spec.optimizer.build(model, LOSSES[spec.loss], spec.steps)
     return Run(spec, dataset, Batches(dataset, spec), learner)
 

@@ -10,6 +10,10 @@ from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, fie
 from effsharp.errors import InputError
 
 
+def as_list(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
 class Schema(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
 
@@ -43,7 +47,7 @@ def validate(schema: type[S], settings: object, where: str) -> S:
         raise InputError(f"{where}: expected `key: value` pairs, got {settings!r}.")
     allowed = _keys(schema)
     for key in settings:
-        if key not in allowed:
+        if key not in allowed and schema.model_config["extra"] == "forbid":
             raise InputError(f"{where}: {unknown('key', key, allowed)}")
     try:
         return schema.model_validate(settings)

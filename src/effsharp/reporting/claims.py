@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
+from effsharp.experiments.axes import axis
 from effsharp.experiments.config import read_yaml
-from effsharp.experiments.grid import axis
 from effsharp.experiments.validation import Schema, validate
 from effsharp.files import write_text
 from effsharp.reporting.results import (

@@ -28,6 +28,7 @@ _CLASSES: dict[str, tuple[str, dict[str, Any]]] = {
 
 
 class Settings(Optimizer):
+    has_preconditioner = False
     algorithm: Literal["shampoo", "soap", "sophia", "adahessian"]
     lr: PositiveFloat
 

@@ -1,0 +1,70 @@
+"""Data from a user's function."""
+
+from __future__ import annotations
+
+import inspect
+from typing import TYPE_CHECKING, Any
+
+from pydantic import PositiveInt
+
+from effsharp.errors import InputError
+from effsharp.experiments.components import OwnData
+from effsharp.experiments.own.factory import Factory
+
+if TYPE_CHECKING:
+    from effsharp.experiments.dataset import Dataset, Examples
+
+
+class Settings(OwnData, Factory):
+    """The function returns `(x, y)` or `((x, y), (x_test, y_test))`, as tensors or arrays.
+
+    The generators of torch, NumPy and `random` are seeded before it is called.
+    """
+
+    samples: PositiveInt | None = None
+    """How many training examples it returns. Epochs need it. Passed on if the function takes it."""
+
+    def load(self) -> Dataset:
+        from effsharp.experiments.dataset import Dataset
+
+        function = self.loaded()
+        takes_samples = self.samples and "samples" in inspect.signature(function).parameters
+        returned = self.call(function, **{"samples": self.samples} if takes_samples else {})
+        nested = _is_pair(returned) and isinstance(returned[0], tuple)
+        train, test = map(self._examples, returned) if nested else (self._examples(returned), None)
+        if self.samples not in (None, len(train[0])):
+            raise InputError(
+                f"{self.function} gave {len(train[0])} examples, and samples is {self.samples}."
+            )
+        return Dataset(train, f"{self.function}: {len(train[0])} examples", test)
+
+    def _examples(self, pair: Any) -> Examples:
+        import numpy as np
+        import torch
+
+        try:
+            x, y = (
+                part.detach() if torch.is_tensor(part) else torch.tensor(np.array(part))
+                for part in (pair if _is_pair(pair) else ())
+            )
+            if not len(x) == len(y) > 0:
+                raise InputError(f"{self.function} gave {len(x)} inputs and {len(y)} targets.")
+        except InputError:
+            raise
+        except (TypeError, ValueError):
+            raise InputError(
+                f"{self.function} must return (x, y) or ((x, y), (x_test, y_test)), as numeric "
+                "tensors or arrays."
+            ) from None
+        for name, values in (("x", x), ("y", y)):
+            for index in (~values.isfinite()).nonzero()[:1].tolist():
+                raise InputError(f"{self.function} gave a value that is not finite: {name}{index}.")
+        if not self.classes:
+            return x, (y[:, None] if y.ndim == 1 else y).double()
+        if y.numel() != len(y) or (y != y.long()).any() or y.min() < 0:
+            raise InputError(f"{self.function} must give one class number, from 0, per example.")
+        return x, y.long().flatten()
+
+
+def _is_pair(value: Any) -> bool:
+    return isinstance(value, tuple | list) and len(value) == 2

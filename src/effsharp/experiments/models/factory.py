@@ -1,0 +1,43 @@
+"""A model from a user's function or class."""
+
+from __future__ import annotations
+
+import inspect
+from typing import TYPE_CHECKING
+
+from effsharp.errors import InputError
+from effsharp.experiments.components import Model
+from effsharp.experiments.own.factory import Factory
+
+if TYPE_CHECKING:
+    from torch import nn
+
+
+class Settings(Model, Factory):
+    """The data's sizes go to the parameters `inputs` and `outputs`.
+
+    A function with neither gets them in its first two required parameters that the config
+    leaves open, so `make_net()`, `make_net(n_in)` and `make_net(n_in, n_out, width)` all work.
+    """
+
+    takes_images = None
+
+    def build(self, inputs: int, outputs: int) -> nn.Module:
+        from torch import nn
+
+        function = self.loaded()
+        unset = [
+            parameter
+            for parameter in inspect.signature(function).parameters.values()
+            if parameter.name not in self.keywords
+            and parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY)
+        ]
+        sizes = {"inputs": inputs, "outputs": outputs}
+        named = {p.name: sizes[p.name] for p in unset if p.name in sizes}
+        required = (p.name for p in unset if p.default is p.empty)
+        model = self.call(function, **named or dict(zip(required, sizes.values(), strict=False)))
+        if not isinstance(model, nn.Module):
+            raise InputError(f"{self.function} gave {type(model).__name__}, not a torch.nn.Module.")
+        if not any(parameter.requires_grad for parameter in model.parameters()):
+            raise InputError(f"The model of {self.function} has no parameter to train.")
+        return model

@@ -1,0 +1,66 @@
+"""A user's examples as checked arrays, before any is a tensor."""
+
+import unicodedata
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from effsharp.errors import InputError
+
+MAX_CLASSES = 10_000
+MISSING = frozenset(["", "na", "n/a", "#n/a", "nan", "null", "?"])
+
+
+@dataclass(frozen=True)
+class Arrays:
+    x: np.ndarray
+    y: np.ndarray
+    """Class numbers from 0 as integers, or numeric targets as floats."""
+    source: str
+    """The file, and what reading it involved."""
+    test: tuple[np.ndarray, np.ndarray] | None = None
+
+
+def number_labels(
+    labels: Sequence[str | float], place: Callable[[int], str]
+) -> tuple[np.ndarray, list[str]]:
+    """Each label's position among the sorted distinct ones, and their names.
+
+    `place` says where in the file the label of an example stands.
+    """
+    tidy = {label: _tidied(label) for label in set(labels)}
+    cleaned = np.array([tidy[label] for label in labels], dtype=object)
+    distinct, first, numbers = np.unique(cleaned, return_index=True, return_inverse=True)
+    spellings: dict[str, str] = {}
+    for label, index in zip(distinct, first, strict=True):
+        if not isinstance(label, str):
+            if not float(label).is_integer():
+                raise InputError(
+                    f"{place(index)}: {label} is no class label. For a numeric target, use "
+                    "`loss: mse`."
+                )
+        elif label.casefold() in MISSING:
+            raise InputError(f"{place(index)}: the label is missing ({label!r}).")
+        elif (other := spellings.setdefault(label.casefold().rstrip("."), label)) != label:
+            raise InputError(
+                f"{place(index)}: {label!r} differs from the label {other!r} only in letter "
+                "case or a full stop. Spell them alike, or give them different names."
+            )
+    if not 2 <= len(distinct) <= MAX_CLASSES:
+        raise InputError(
+            f"{place(0)}: this column needs 2 to {MAX_CLASSES:,} distinct labels, and has "
+            f"{len(distinct):,}."
+        )
+    return numbers.astype(np.int64), [n if isinstance(n, str) else f"{n:.0f}" for n in distinct]
+
+
+def _tidied(label: str | float) -> str | float:
+    """Texts that differ only in spacing, or in how Unicode spells a letter, are one label."""
+    if isinstance(label, str):
+        return " ".join(unicodedata.normalize("NFKC", label).split())
+    return label
+
+
+def describe_classes(names: Sequence[str], shown: int = 10) -> str:
+    return f"{len(names)} classes ({', '.join(names[:shown])}{', …' * (len(names) > shown)})"

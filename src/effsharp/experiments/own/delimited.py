@@ -1,0 +1,146 @@
+"""The header and the rows of a text table, however a spreadsheet saved it."""
+
+import codecs
+import csv
+import io
+import itertools
+import re
+import unicodedata
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from effsharp.errors import InputError
+from effsharp.experiments.own.numerals import is_number
+from effsharp.experiments.validation import unknown
+
+DELIMITERS = (",", ";", "\t", "|")
+_ROWS_SEARCHED, _ROWS_COMPARED = 100, 20
+
+Row = tuple[int, list[str]]
+"""The line of the file that a row starts on, and its cells without surrounding space."""
+
+
+def column_key(name: str) -> str:
+    """Equal for names that differ only in letter case, spaces, hyphens and underscores."""
+    return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+@dataclass(frozen=True)
+class Sheet:
+    path: Path
+    text: str
+    delimiter: str
+    header_row: int
+    names: list[str]
+
+    def place(self, row: int, column: int) -> str:
+        name = self.names[column]
+        return f"{self.path}, row {row}, column {repr(name) if name else column + 1}"
+
+    def column(self, name: str) -> int:
+        found = [i for i, own in enumerate(self.names) if own == name] or [
+            i for i, own in enumerate(self.names) if column_key(own) == column_key(name)
+        ]
+        where = f"{self.path}, row {self.header_row}"
+        if not found:
+            raise InputError(f"{where}: {unknown('column', name, filter(None, self.names))}")
+        if len(found) > 1:
+            numbers = " and ".join(str(index + 1) for index in found)
+            raise InputError(f"{where}: columns {numbers} are both called {name!r}. Rename one.")
+        return found[0]
+
+    def rows(self) -> Iterator[Row]:
+        """The rows below the header that are not blank."""
+        width = len(self.names)
+        for number, cells in _rows(self.path, self.text, self.delimiter, width):
+            if number <= self.header_row:
+                continue
+            if any(cells[width:]):
+                raise InputError(
+                    f"{self.path}, row {number}, column {_width(cells)}: the header has only "
+                    f"{width} columns. A cell that holds {self.delimiter!r} needs quotes."
+                )
+            yield number, cells[:width] + [""] * (width - len(cells))
+
+
+def read_sheet(path: Path, target: str, delimiter: str | None, encoding: str | None) -> Sheet:
+    """The header is the row that names `target`, under the delimiter that fits the rows best."""
+    text = _decode(path, encoding)
+    readings = {d: _first_rows(path, text, d) for d in ([delimiter] if delimiter else DELIMITERS)}
+    candidates = [
+        (_merit(cells, rows[index + 1 :], target), d, index)
+        for d, rows in readings.items()
+        for index, (_, cells) in enumerate(rows)
+        if _width(cells) > 1
+    ]
+    if not candidates:
+        raise InputError(
+            f"{path} has no header of two or more columns. If they are not separated by commas, "
+            "semicolons, tabs or bars, name the `delimiter`."
+        )
+    _, delimiter, index = max(candidates, key=lambda candidate: candidate[0])
+    number, cells = readings[delimiter][index]
+    sheet = Sheet(path, text, delimiter, number, cells[: _width(cells)])
+    sheet.column(target)
+    for above, cells in readings[delimiter][:index]:
+        if _width(cells) == len(sheet.names) and 2 * sum(map(is_number, cells)) >= _width(cells):
+            raise InputError(f"{path}, row {above}: data stands above the header in row {number}.")
+    return sheet
+
+
+def _decode(path: Path, encoding: str | None) -> str:
+    # Not a statistical detector: on a file of digits, those take valid UTF-8 for Windows-1252.
+    content = path.read_bytes()
+    is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    names = [encoding] if encoding else ["utf-16"] if is_wide else ["utf-8", "windows-1252"]
+    for name in names:
+        with suppress(UnicodeError, LookupError):
+            if "\0" not in (text := content.decode(name)):
+                return text.removeprefix("\ufeff")
+    raise InputError(
+        f"{path} is not text in {' or '.join(names)}. Save it as CSV in UTF-8, or name its "
+        "`encoding`."
+    )
+
+
+def _merit(cells: list[str], below: list[Row], target: str) -> tuple[bool, bool, bool, float]:
+    """A title may name the target too, but then the header follows, or the data does not fit."""
+
+    def names_target(row: list[str]) -> bool:
+        return column_key(target) in map(column_key, row)
+
+    widths = [_width(row) for _, row in below[:_ROWS_COMPARED]]
+    fitting = widths.count(_width(cells)) / max(len(widths), 1)
+    is_followed = bool(below) and names_target(below[0][1])
+    return names_target(cells), not is_followed, not any(map(is_number, cells)), fitting
+
+
+def _first_rows(path: Path, text: str, delimiter: str) -> list[Row]:
+    return list(itertools.islice(_rows(path, text, delimiter), _ROWS_SEARCHED))
+
+
+def _rows(path: Path, text: str, delimiter: str, width: int = 0) -> Iterator[Row]:
+    lines = io.StringIO(text, newline="")
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    start = 1
+    try:
+        for raw in reader:
+            if any(cells := [cell.strip() for cell in raw]):
+                if width and reader.line_num > start and _swallows_rows(raw, delimiter, width):
+                    raise csv.Error("a cell spans lines that look like rows")
+                yield start, cells
+            start = reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(f"{path}, row {start}: a quote is not closed ({error}).") from None
+
+
+def _swallows_rows(cells: list[str], delimiter: str, width: int) -> bool:
+    """After a stray quote, the rows up to the next one would vanish into one cell."""
+    lines = (line.split(delimiter) for cell in cells for line in cell.splitlines()[1:])
+    return any(len(parts) >= width and any(is_number(p.strip()) for p in parts) for parts in lines)
+
+
+def _width(cells: list[str]) -> int:
+    return next((count for count in range(len(cells), 0, -1) if cells[count - 1]), 0)

@@ -1,0 +1,42 @@
+"""From a user's arrays to the tensors of a run."""
+
+import torch
+from torch import Tensor
+
+from effsharp.experiments.dataset import Dataset, Examples
+from effsharp.experiments.own.arrays import Arrays
+
+
+def as_dataset(arrays: Arrays, training_count: int, standardize: bool) -> Dataset:
+    """Hold out at random what exceeds `training_count`, drawing from torch's global generator."""
+    train = _examples(arrays.x, arrays.y)
+    test = arrays.test and _examples(*arrays.test)
+    notes = [arrays.source]
+    if training_count < len(arrays.x):
+        parts = torch.randperm(len(arrays.x)).tensor_split([training_count])
+        train, test = ((train[0][part], train[1][part]) for part in parts)
+        notes.append(f"{len(parts[1])} held out")
+    if standardize:
+        reference = train
+        train, test = _standardised(train, reference), test and _standardised(test, reference)
+        notes.append("standardised")
+    return Dataset(train, ", ".join(notes), test)
+
+
+def _examples(x: object, y: object) -> Examples:
+    inputs, targets = torch.tensor(x), torch.tensor(y)
+    return (inputs if inputs.is_floating_point() else inputs.double()), targets
+
+
+def _standardised(examples: Examples, reference: Examples) -> Examples:
+    x, y = map(_scaled, examples, reference)
+    return x, y
+
+
+def _scaled(values: Tensor, reference: Tensor) -> Tensor:
+    """(v − mean)/s.d., with divisor n. A constant column is only centred."""
+    if not values.is_floating_point():
+        return values
+    sd, mean = torch.std_mean(reference.double(), dim=0, correction=0)
+    constant = (reference == reference[0]).all(0)
+    return (values - mean) / sd.masked_fill(constant, 1)
