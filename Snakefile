@@ -8,16 +8,15 @@ from snakemake.utils import min_version
 min_version("9.27")
 
 # A checkout runs its own sources, so that what is tracked for staleness is what executes.
-ROOT = Path(workflow.basedir)
+ROOT = Path(str(workflow.current_basedir))
 sys.path[:0] = [str(ROOT / "src"), str(ROOT)]
 
 
-configfile: str(ROOT / "config.yaml")
+# In a folder from `effsharp init`, this is the user's config and not the one that ships.
+configfile: str(Path(workflow.basedir, "config.yaml"))
 
 
-include: "workflow/rules/catalogue.smk"
 include: "workflow/rules/common.smk"
-include: "workflow/rules/jobs.smk"
 include: "workflow/rules/runs.smk"
 include: "workflow/rules/artifacts.smk"
 include: "workflow/rules/claims.smk"
@@ -27,55 +26,61 @@ rule all:
     """Every figure and table for which the data is at hand, and the claims."""
     default_target: True
     input:
-        target_files("all"),
+        BUILD.target_inputs("all"),
 
 
 rule paper:
     """The effective-sharpness paper, without CIFAR-10."""
     input:
-        target_files("paper"),
+        BUILD.target_inputs("paper"),
 
 
 rule quick:
     """Figure 4 and Tables V and VII."""
     input:
-        target_files("quick"),
+        BUILD.target_inputs("quick"),
 
 
 rule cifar:
     """CIFAR-10: the paper's size under the gpu and slurm profiles, otherwise a reduced one."""
     input:
-        target_files("cifar"),
+        BUILD.target_inputs("cifar"),
 
 
 rule sgn:
     """The stochastic Gauss–Newton paper: its bounds put to the test."""
     input:
-        target_files("sgn"),
+        BUILD.target_inputs("sgn"),
 
 
 rule extensions:
     """The studies that the sharpness paper leaves open."""
     input:
-        target_files("extensions"),
+        BUILD.target_inputs("extensions"),
 
 
 rule resnet18:
     """Effective sharpness at 11.2 million parameters, on a CPU. Not part of the default target."""
     input:
-        target_files("resnet18"),
+        BUILD.target_inputs("resnet18"),
+
+
+rule studies:
+    """The figure and the table of each experiment that you have added to the config."""
+    input:
+        BUILD.target_inputs("studies"),
 
 
 rule publish:
-    """Refresh the gallery and the claims in docs/."""
+    """Refresh the gallery, the claims and the findings in docs/."""
     input:
-        target_files("all"),
+        BUILD.target_inputs("all"),
     log:
         "logs/publish.log",
     localrule: True
     run:
-        publish_docs(log)
+        jobs.publish(BUILD, log)
 
 
 onstart:
-    prepare_workers()
+    jobs.prepare(workflow)

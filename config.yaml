@@ -1,7 +1,20 @@
-# Every seed, grid and size. docs/workflow.md lists the keys.
+# Every seed, grid and size. docs/config.md lists the keys.
 #
 # An experiment runs each of its problems × methods × seeds. Within `data`, `model` and a method,
 # a list or a {log10, points} range gives one run per value.
+
+# Whether CUDA jobs may be scheduled. The gpu and slurm profiles turn it on.
+cuda: false
+
+downloads:
+  attempts: 3
+  timeout: 30 # seconds
+  mirrors:
+    mnist:
+      - https://ossci-datasets.s3.amazonaws.com/mnist
+      - https://storage.googleapis.com/cvdf-datasets/mnist
+    cifar10:
+      - https://www.cs.toronto.edu/~kriz
 
 problems:
   dln_main: &dln # 820 parameters
@@ -729,15 +742,5 @@ experiments:
     probes:
       effective_sharpness: {every: 1}
 
-# Whether CUDA jobs may be scheduled. The gpu and slurm profiles turn it on.
-cuda: false
-
-downloads:
-  attempts: 3
-  timeout: 30 # seconds
-  mirrors:
-    mnist:
-      - https://ossci-datasets.s3.amazonaws.com/mnist
-      - https://storage.googleapis.com/cvdf-datasets/mnist
-    cifar10:
-      - https://www.cs.toronto.edu/~kriz
+  # Add your own experiments below, indented like this line. Each gives figures/NAME.pdf and
+  # paper_tables/NAME.tex. examples/wine/study.yaml shows one.

@@ -6,6 +6,7 @@ channels:
 dependencies:
   - python >=3.11,<3.14
   - pytorch-cpu >=2.11
+  - jinja2 >=3.1
   - matplotlib-base >=3.8
   - numpy >=1.26
   - pandas >=2.1

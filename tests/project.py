@@ -1,4 +1,4 @@
-"""A copy of the project on the small config, driven as a user would drive it."""
+"""A workflow folder, driven as a user would drive it."""
 
 import json
 import os
@@ -26,19 +26,12 @@ def overlay(base, changes):
     return base | {key: overlay(base.get(key), value) for key, value in changes.items()}
 
 
-class Project:
-    def __init__(self, root):
+class Folder:
+    """A folder with a Snakefile."""
+
+    def __init__(self, root, snakemake=None):
         self.root = root
-        for name in ("src", "scripts", "workflow", "profiles"):
-            shutil.copytree(REPOSITORY / name, root / name)
-        for name in ("Snakefile", "config.yaml"):
-            shutil.copy(REPOSITORY / name, root)
-        self.configure(yaml.safe_load((REPOSITORY / "tests/workflow/small.yaml").read_text()))
-        self.configure({"downloads": {"mirrors": {"mnist": [], "cifar10": []}}})
-        # The copy takes made-up files for MNIST, since no data set is committed.
-        loader = root / "src/effsharp/experiments/data/mnist.py"
-        for name, checksum in checksums(DIGITS).items():
-            loader.write_text(loader.read_text().replace(FILES.checksums[name], checksum))
+        self.command = snakemake or [Path(sys.executable).with_name("snakemake")]
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("EFFSHARP_")}
         self.environment = inherited | {"no_proxy": "127.0.0.1"}
 
@@ -61,7 +54,7 @@ class Project:
 
     def start(self, *arguments, **variables):
         return subprocess.Popen(
-            [Path(sys.executable).with_name("snakemake"), *arguments],
+            [*self.command, *arguments],
             cwd=self.root,
             env=self.environment | variables,
             stdout=subprocess.PIPE,
@@ -89,3 +82,20 @@ class Project:
 
     def csv(self, name):
         return pd.read_csv(self.root / name)
+
+
+class Project(Folder):
+    """A copy of the checkout, on the small config."""
+
+    def __init__(self, root):
+        super().__init__(root)
+        for name in ("src", "scripts", "workflow", "profiles"):
+            shutil.copytree(REPOSITORY / name, root / name)
+        for name in ("Snakefile", "config.yaml"):
+            shutil.copy(REPOSITORY / name, root)
+        self.configure(yaml.safe_load((REPOSITORY / "tests/workflow/small.yaml").read_text()))
+        self.configure({"downloads": {"mirrors": {"mnist": [], "cifar10": []}}})
+        # The copy takes made-up files for MNIST, since no data set is committed.
+        loader = root / "src/effsharp/experiments/data/mnist.py"
+        for name, checksum in checksums(DIGITS).items():
+            loader.write_text(loader.read_text().replace(FILES.checksums[name], checksum))

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from effsharp.curvature.operator import Curvature
     from effsharp.curvature.quadrature import Density
     from effsharp.monitor import Monitor
+    from effsharp.reporting.loading import load_experiment, load_results
 
 __version__ = "0.1.0"
 
@@ -35,6 +36,8 @@ __all__ = [
     "SpectralBounds",
     "dense_curvature",
     "effective_sharpness",
+    "load_experiment",
+    "load_results",
     "optim",
     "sharpness",
     "spectral_bounds",
@@ -59,5 +62,6 @@ __getattr__, __dir__ = lazy_exports(
         "curvature.operator": ["Curvature"],
         "curvature.quadrature": ["Density"],
         "monitor": ["Monitor"],
+        "reporting.loading": ["load_experiment", "load_results"],
     },
 )

@@ -1,8 +1,9 @@
-"""The `effsharp` command: executing runs without Snakemake."""
+"""The `effsharp` command."""
 
 import argparse
 import json
 import logging
+import shlex
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,28 +11,35 @@ from pathlib import Path
 from effsharp import __version__
 from effsharp.errors import InputError
 from effsharp.experiments.config import read_yaml
-from effsharp.experiments.grid import PlannedRun
-from effsharp.experiments.selection import choose
 from effsharp.experiments.spec import RunSpec
 from effsharp.files import write_text
-from effsharp.pipeline.archive import Archive
+from effsharp.pipeline.doctor import diagnose
+from effsharp.pipeline.layout import initialise
 from effsharp.pipeline.plan import Plan
-from effsharp.pipeline.resolver import contests, winners
+from effsharp.pipeline.resolver import settled_runs
+
+_NEXT_STEPS = """\
+The workflow is ready. Next:
+
+  cd {folder}
+  snakemake quick       # Fig. 4, Tables V and VII and their claims
+  snakemake --report    # what is built, as report.html
+
+To study your own model and data, start from examples/wine/study.yaml."""
 
 
-def _finished_result(run: PlannedRun) -> str:
-    path = run.path if Path(run.path).is_file() else Archive().find(run.spec)
-    if path is None:
-        raise InputError(f"This experiment selects its settings, and needs {run.path} first.")
-    return path
+def initialise_folder(arguments: argparse.Namespace) -> None:
+    initialise(arguments.folder)
+    print(_NEXT_STEPS.format(folder=shlex.quote(str(arguments.folder))))
+
+
+def print_diagnosis(arguments: argparse.Namespace) -> None:
+    for line in diagnose(arguments.config):
+        print(line, flush=True)
 
 
 def write_specs(arguments: argparse.Namespace) -> None:
-    plan = Plan(read_yaml(arguments.config))
-    runs = plan.runs([arguments.experiment])
-    if any(run.candidate for run in runs):
-        runs = winners(runs, choose(contests(runs, _finished_result)))
-    for run in runs:
+    for run in settled_runs(Plan(read_yaml(arguments.config)), arguments.experiment):
         path = arguments.folder / Path(run.path).name
         write_text(path, json.dumps(run.spec.to_dict(), indent=2) + "\n")
         print(f"{path}\t{run.path}")
@@ -52,10 +60,30 @@ def run_spec(arguments: argparse.Namespace) -> None:
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        prog="effsharp", description="Execute the runs of the effsharp pipeline without Snakemake."
+        prog="effsharp",
+        description="Set up and check a workflow that measures the stability of preconditioned "
+        "optimizers. `snakemake` runs it.",
+        epilog="To start: effsharp init study && cd study && snakemake quick",
     )
     parser.add_argument("--version", action="version", version=f"effsharp {__version__}")
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND", title="commands")
+
+    init = commands.add_parser(
+        "init",
+        help="make a folder in which `snakemake` runs the workflow",
+        description="Write a Snakefile, the config, the profiles and an example. Replaces no file.",
+    )
+    init.add_argument("folder", metavar="DIR", type=Path, help="made if it does not exist")
+    init.set_defaults(command=initialise_folder)
+
+    doctor = commands.add_parser(
+        "doctor",
+        help="show versions, GPUs, data, and what a run would leave out",
+        description="Show versions, GPUs and data, check the config, and say what a run in this "
+        "folder would leave out. Downloads nothing.",
+    )
+    doctor.add_argument("--config", type=Path, help="default: config.yaml")
+    doctor.set_defaults(command=print_diagnosis)
 
     specs = commands.add_parser(
         "specs",
@@ -68,7 +96,7 @@ def _parser() -> argparse.ArgumentParser:
     specs.add_argument("--config", default="config.yaml", help="default: %(default)s")
     specs.set_defaults(command=write_specs)
 
-    run = commands.add_parser("run", help="execute one spec")
+    run = commands.add_parser("run", help="execute one spec, without Snakemake")
     run.add_argument("spec", metavar="SPEC.json", type=Path, help="a file written by `specs`")
     run.add_argument("output", metavar="OUT.json", help="the result file to write")
     run.set_defaults(command=run_spec)

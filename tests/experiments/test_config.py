@@ -4,7 +4,9 @@ import pytest
 import yaml
 
 from effsharp.errors import InputError
+from effsharp.experiments import grid
 from effsharp.experiments.config import read_yaml
+from effsharp.pipeline.catalogue import Catalogue
 from effsharp.pipeline.plan import Plan
 
 CONFIG = Path(__file__).parents[2] / "config.yaml"
@@ -105,3 +107,30 @@ def test_the_shipped_config_has_the_papers_seed_counts():
         name: len(experiments[name]) for name in ("scaling", "mnist", "damping_sweep", "phase")
     }
     assert counts == {"scaling": 6 * 5, "mnist": 4 * 5, "damping_sweep": 20 * 5, "phase": 2 * 15}
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("lr: 0.1, damping: 1e-3", "lr: &a {log10: [0, 1], points: 10000}, damping: *a"),
+        ("[0, 1]", f"{list(range(400))}\n    batch_size: {list(range(1, 301))}"),
+    ],
+)
+def test_a_grid_beyond_the_limit_is_refused_before_its_runs_are_made(old, new, monkeypatch):
+    monkeypatch.setattr(grid, "PlannedRun", None)
+    with pytest.raises(InputError, match=r"experiments\.study.*the limit is 100,000"):
+        plan(old, new)
+
+
+@pytest.mark.parametrize("name", ["fig4", "claims", "bounds"])
+def test_a_study_cannot_take_the_name_of_one_of_the_papers_outputs(name):
+    with pytest.raises(InputError, match=f"experiments.{name}: one of the papers' outputs"):
+        Catalogue(CONFIG.parent, plan("study:", f"{name}:"))
+
+
+def test_the_shipped_config_has_every_experiment_of_the_catalogue_and_no_other():
+    shipped = Plan(read_yaml(CONFIG))
+    catalogue = Catalogue(CONFIG.parent, shipped)
+    assert catalogue.targets["studies"] == set()
+    reads = [a.experiments for a in catalogue.artifacts.values()] + [*catalogue.topics.values()]
+    assert {name for names in reads for name in names} <= shipped.experiments.keys()

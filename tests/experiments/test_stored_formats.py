@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+import effsharp
 from effsharp.experiments.checkpoint import Checkpoint
 from effsharp.experiments.result_file import read_result
 from effsharp.experiments.runner import execute
@@ -29,3 +30,11 @@ def test_a_stored_checkpoint_resumes_to_the_stored_result(tmp_path, caplog):
     assert "resumed at step 3" in caplog.text
     for table, column in (("training", "loss"), ("sharpness", "sharpness")):
         assert resumed.records[table][column] == pytest.approx(stored.records[table][column], 1e-6)
+
+
+def test_a_stored_result_loads_as_a_data_frame():
+    frame = effsharp.load_results(FORMAT_1, "sharpness")
+    assert frame[["optimizer", "lr", "step"]].to_numpy().tolist() == [
+        ["kfac", 0.1, 3],
+        ["kfac", 0.1, 6],
+    ]

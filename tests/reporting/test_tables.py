@@ -2,8 +2,9 @@ import math
 
 import pandas as pd
 import pytest
+from latex import compile_tables
 
-from effsharp.reporting.latex import escape
+from effsharp.reporting.latex import escape, latex_table
 from effsharp.reporting.tables import Table, text
 
 
@@ -36,3 +37,14 @@ def test_names_stay_text(tmp_path):
     assert r"| a\|b \*c\* \<i> \\input{x} \$y\$ |" in (tmp_path / "table.md").read_text()
     assert r"\textbackslash{}input\{x\} \$y\$" in (tmp_path / "table.tex").read_text()
     pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "table.csv"), data, check_exact=True)
+
+
+def test_any_character_compiles(tmp_path):
+    codes = [*range(0x250), *range(0x370, 0x460), *range(0x2010, 0x2050), 0x4E2D, 0x1F600]
+    rows = [[f"{chr(code)}a{chr(code) * 2}"] for code in codes]
+    tables = [
+        latex_table(row[0] + "中", "", ["x"], rows[n : n + 40])
+        for n, row in enumerate(rows)
+        if n % 40 == 0
+    ]
+    compile_tables(tables, tmp_path)

@@ -1,10 +1,11 @@
 """One build of the small config from nothing, and what is stale after each kind of edit."""
 
-import shutil
+import re
 import subprocess
 import sys
 
 import pytest
+from latex import compile_tables
 from mirror import serve, write_made_up_images
 from project import DIGITS, Project
 
@@ -31,7 +32,7 @@ def built(tmp_path_factory):
     write_made_up_images(project.root / "data/cifar10.npz")
     with serve(DIGITS) as (url, _):
         project.configure({"downloads": {"mirrors": {"mnist": [url]}}})
-        project.snakemake("all", "resnet18", "--cores", "8")
+        project.first_output = project.snakemake("all", "resnet18", "--cores", "8")
         project.snakemake()
     return project
 
@@ -50,6 +51,32 @@ def test_every_artifact_is_there(built):
     assert all((built.root / name).stat().st_size > 100 for name in figures + tables)
     for name, columns in COLUMNS.items():
         assert set(columns.split()) <= set(built.csv(name).columns)
+
+
+def test_hundreds_of_jobs_take_a_few_lines_and_end_in_a_summary(built):
+    assert len(built.first_output.splitlines()) < 40
+    assert re.search(rf"Built in .*: {len(built.results())} runs, 30 figures", built.first_output)
+    counts = built.csv("paper_tables/claims.csv")["verdict"].value_counts()
+    assert f"Claims: {counts['reproduced']} reproduced, {counts['differs']} d" in built.first_output
+    assert "Left out: fig12, table6, table8." in built.first_output
+
+
+def test_the_report_has_the_claims_first_and_then_everything_that_is_built(built):
+    with built.edited("scripts/figures/fig4.py", "# edited\n"):
+        built.snakemake("--report")
+    page = (built.root / "report.html").read_text()
+    ids = re.findall(r' id="([^"]+)"', page)
+    chapters = ["claims", "paper", "cifar", "sgn", "extensions", "resnet18", "provenance"]
+    assert [name for name in ids if "-" not in name] == chapters
+    files = [*built.root.glob("figures/*.pdf"), *built.root.glob("paper_tables/*.tex")]
+    expected = {f"{file.parent.name}-{file.stem}" for file in files} - {"paper_tables-claims"}
+    assert {name for name in ids if "-" in name} == expected
+    assert all(url.startswith(("#", "data:")) for url in re.findall(r'(?:src|href)="(.*?)"', page))
+    (stale,) = (part for part in page.split("<figure") if "Out of date" in part)
+    assert stale.startswith(' id="figures-fig4"')
+    assert "The run is plain gradient descent" in stale
+    assert "<dt>Software</dt><dd>python 3." in stale
+    assert "Not built: figures/fig12," in page
 
 
 def test_figure_4_has_the_papers_values(built):
@@ -184,16 +211,8 @@ def test_publish_writes_the_gallery_and_the_claims(built):
     assert "| reproduced |" in (built.root / "docs/claims.md").read_text()
 
 
-@pytest.mark.skipif(not shutil.which("pdflatex"), reason="LaTeX is not installed")
 def test_every_table_compiles(built, tmp_path):
-    tables = "\\clearpage\n".join(
-        p.read_text() for p in (built.root / "paper_tables").glob("*.tex")
-    )
-    preamble = r"\documentclass{article}\usepackage{array,booktabs,graphicx,longtable}"
-    (tmp_path / "all.tex").write_text(rf"{preamble}\begin{{document}}{tables}\end{{document}}")
-    command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "all.tex"]
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")
-    assert done.returncode == 0, done.stdout[-2000:]
+    compile_tables([p.read_text() for p in (built.root / "paper_tables").glob("*.tex")], tmp_path)
 
 
 def test_planning_and_scripts_never_load_torch(built):

@@ -67,15 +67,17 @@ def test_without_mnist_the_rest_is_built_and_the_gap_is_named(project):
 def test_without_cifar_its_target_succeeds_and_names_both_gaps(project):
     output = project.snakemake("cifar")
     assert "Left out: fig12_reduced, table6_reduced, table8_reduced.\nCIFAR-10 is not in" in output
-    assert "Left out: fig12, table6, table8.\nThe paper's size needs a GPU" in output
+    assert "Left out: fig12, table6, table8.\nThese runs need a GPU" in output
 
 
 def test_a_crash_fails_its_job_with_the_cause_and_the_others_finish(project):
     crash = "\nSettings.build = lambda *arguments: 1 / 0\n"
     with project.edited("src/effsharp/experiments/optimizers/adam.py", crash):
         output = project.snakemake("paper_tables/table4.md", succeeds=False)
-    assert "ZeroDivisionError" in output
-    assert "logs/runs/linear_teacher/adam" in output
+    assert output.count("Failed: results/runs/linear_teacher/adam") == 1
+    assert "Log: logs/runs/linear_teacher/adam" in output
+    assert "2 × ZeroDivisionError" in output
+    assert "Error in rule" not in output
     finished = {result["spec"]["optimizer"]["name"] for result in project.results().values()}
     assert finished == {"gd", "spgd", "natural_gradient"}
 
@@ -107,3 +109,23 @@ def test_the_same_command_carries_on_after_a_stop(project, stop):
     assert len(project.results()) == 6
     assert before.items() <= project.results().items()
     assert not list(project.root.rglob("*.partial"))
+
+
+def test_a_full_disk_loses_no_finished_result(project):
+    # The first run can write its result but not its log; the later ones can write neither.
+    fill = (
+        "\nimport os, pathlib\n"
+        "if os.environ.get('FULL'):\n"
+        "    full = os.open('/dev/full', os.O_WRONLY)\n"
+        "    os.dup2(full, 1), os.dup2(full, 2)\n"
+        "    if any(pathlib.Path('results/runs').rglob('*.json')):\n"
+        "        os.fsync = lambda descriptor: os.write(full, b'x')\n"
+    )
+    command = ("paper_tables/table5.md", "--cores", "1")
+    with project.edited("src/effsharp/experiments/runner.py", fill):
+        assert "5 × The disk is full" in project.snakemake(*command, succeeds=False, FULL="1")
+    kept = project.results()
+    assert len(kept) == 1
+    assert not list(project.root.rglob("*.partial"))
+    assert ": 5 runs" in project.snakemake(*command)
+    assert kept.items() <= project.results().items()

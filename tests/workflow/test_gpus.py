@@ -45,8 +45,9 @@ def test_two_gpus_take_a_job_each_and_cpu_jobs_carry_on(project):
         output = project.snakemake(
             *targets, *GPU_PROFILE, succeeds=False, CUDA_VISIBLE_DEVICES="3,5"
         )
-    assert re.search(r"Provided resources: gpu=\D*2", output)
-    assert output.count("finds no CUDA device") >= 2
+    (full_log,) = project.root.glob(".snakemake/log/*.log")
+    assert re.search(r"Provided resources: gpu=\D*2", full_log.read_text())
+    assert "2 × This run needs CUDA" in output
     logs = [path.read_text() for path in project.root.glob("logs/runs/cifar10/cuda_*.log")]
     assert sorted(re.search(r"on GPU (.*)", log)[1] for log in logs) == ["3", "5"]
     assert (project.root / "figures/fig1.pdf").exists()
@@ -92,4 +93,4 @@ def test_the_archive_serves_a_machine_with_no_gpu_and_no_data(project, monkeypat
     assert f"lr = {project.csv('paper_tables/table6.csv')['lr'][0]}," in choice["winner"]
 
     project.configure({"experiments": {"cifar_final": {"methods": {"sgd": {"momentum": 0.8}}}}})
-    assert "needs a GPU" in project.snakemake("figures/fig12.pdf", succeeds=False)
+    assert "need a GPU" in project.snakemake("figures/fig12.pdf", succeeds=False)

@@ -3,34 +3,38 @@
 
 rule figure:
     input:
-        artifact_results,
-        partial(artifact_sources, "figures"),
-        style=project_file("scripts", "figures", "style.mplstyle"),
+        lambda wildcards: BUILD.artifact_inputs("figures", wildcards.name),
+        style=BUILD.workflow_file("scripts", "figures", "style.mplstyle"),
     output:
-        multiext("figures/{name}", ".pdf", ".png", ".csv"),
+        "figures/{name}.pdf",
+        "figures/{name}.png",
+        "figures/{name}.csv",
+        record_file("figures", "{name}"),
     log:
         "logs/figures/{name}.log",
     wildcard_constraints:
-        name="|".join(FIGURES),
+        name=any_of(BUILD.catalogue.names("figures")),
     localrule: True
     params:
-        manifest=artifact_manifest,
+        manifest=lambda wildcards: BUILD.artifact_manifest("figures", wildcards.name),
     run:
-        build_artifact("figures", wildcards.name, params, log, input.style)
+        jobs.make(BUILD, "figures", wildcards.name, params.manifest, log, input.style)
 
 
 rule table:
     input:
-        artifact_results,
-        partial(artifact_sources, "tables"),
+        lambda wildcards: BUILD.artifact_inputs("tables", wildcards.name),
     output:
-        multiext("paper_tables/{name}", ".csv", ".tex", ".md"),
+        "paper_tables/{name}.csv",
+        "paper_tables/{name}.tex",
+        "paper_tables/{name}.md",
+        record_file("tables", "{name}"),
     log:
         "logs/tables/{name}.log",
     wildcard_constraints:
-        name="|".join(TABLES),
+        name=any_of(BUILD.catalogue.names("tables")),
     localrule: True
     params:
-        manifest=artifact_manifest,
+        manifest=lambda wildcards: BUILD.artifact_manifest("tables", wildcards.name),
     run:
-        build_artifact("tables", wildcards.name, params, log)
+        jobs.make(BUILD, "tables", wildcards.name, params.manifest, log)

@@ -3,37 +3,31 @@
 
 rule verdicts:
     input:
-        topic_results,
-        lambda wildcards: claims_file(wildcards.topic),
-        lambda wildcards: source_files(
-            [f"scripts.claims.{wildcards.topic}", "effsharp.reporting.claims"]
-        ),
+        lambda wildcards: BUILD.topic_inputs(wildcards.topic),
     output:
         verdicts_file("{topic}"),
     log:
         "logs/claims/{topic}.log",
     wildcard_constraints:
-        topic="|".join(TOPICS),
+        topic=any_of(BUILD.catalogue.topics),
     localrule: True
     params:
-        manifest=topic_manifest,
-        obstacle=topic_obstacle,
+        manifest=lambda wildcards: BUILD.topic_manifest(wildcards.topic),
+        obstacle=lambda wildcards: BUILD.topic_obstacle(wildcards.topic),
     run:
-        check_claims(wildcards.topic, params, log)
+        jobs.check_claims(BUILD, wildcards.topic, params.manifest, params.obstacle, log)
 
 
 rule claims:
     """The claims table, with every experiment that it needs."""
     input:
-        lambda wildcards: [verdicts_file(topic) for topic in requested_topics()],
-        [claims_file(topic) for topic in TOPICS],
-        lambda wildcards: source_files(["effsharp.reporting.claims_table"]),
+        lambda wildcards: BUILD.claims_inputs(),
     output:
-        multiext("paper_tables/claims", ".csv", ".tex", ".md"),
+        multiext(CLAIMS_TABLE, ".csv", ".tex", ".md"),
     log:
         "logs/claims.log",
     localrule: True
     params:
-        others=other_verdicts,
+        others=lambda wildcards: BUILD.other_verdicts(),
     run:
-        merge_claims(log)
+        jobs.merge_claims(BUILD, log)

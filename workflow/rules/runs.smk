@@ -8,7 +8,7 @@ checkpoint download:
         "logs/download/{dataset}.log",
     localrule: True
     run:
-        download_dataset(wildcards.dataset, output, log)
+        jobs.download(BUILD, wildcards.dataset, output.outcome, log)
 
 
 # One file of checksums stands for the sources of many runs, which keeps planning quick.
@@ -41,7 +41,7 @@ rule run:
         mem_mb=lambda wildcards: PLAN.resources(wildcards.run).mem_mb,
         runtime=lambda wildcards: PLAN.resources(wildcards.run).runtime,
     run:
-        execute_run(wildcards.run, output.result, log)
+        jobs.execute(BUILD, wildcards.run, output.result, log)
 
 
 rule run_cuda:
@@ -60,7 +60,7 @@ rule run_cuda:
         mem_mb=lambda wildcards: PLAN.resources(wildcards.run).mem_mb,
         runtime=lambda wildcards: PLAN.resources(wildcards.run).runtime,
     run:
-        execute_cuda_run(wildcards.run, output.result, log)
+        jobs.execute_on_gpu(BUILD, wildcards.run, output.result, log, workflow.is_main_process)
 
 
 checkpoint select:
@@ -75,4 +75,4 @@ checkpoint select:
     params:
         contests=lambda wildcards: RESOLVER.contests(wildcards.experiment),
     run:
-        select_settings(params, output, log)
+        jobs.select(params.contests, output.winners, log)

@@ -4,6 +4,7 @@ Importing torch takes longer than most runs. Threads would save that too, but th
 random generator, so results would depend on which jobs overlap.
 """
 
+import errno
 import importlib
 import logging
 import multiprocessing
@@ -11,8 +12,10 @@ import os
 import signal
 import sys
 import threading
+import time
 import traceback
 from collections.abc import Mapping
+from contextlib import suppress
 from multiprocessing.connection import wait
 from pathlib import Path
 from typing import Any
@@ -25,9 +28,12 @@ from effsharp.errors import InputError
 _TRAINING = ["torch", "torch._dynamo", "scipy.linalg", "sklearn.datasets", "pytorch_optimizer"]
 _REPORTING = ["pandas", "scipy.stats", "matplotlib.figure", "matplotlib.backends.backend_pdf"]
 _LOG_LINES_SHOWN = 12
+_SECONDS_BETWEEN_EPOCH_LINES = 30
+FAILURE = "The job failed. Its log is"
 
 _context = multiprocessing.get_context("forkserver")
 _lock = threading.Lock()
+_endings: dict[str, str] = {}
 
 
 def preload(training: bool) -> None:
@@ -61,35 +67,71 @@ def launch(
     if status == -signal.SIGINT:
         raise KeyboardInterrupt
     if status:
-        raise WorkflowError(_failure(status, Path(str(log))))
+        if status < 0:
+            hint = " It may have run out of memory." * (status == -signal.SIGKILL)
+            _endings[str(log)] = f"It was ended by {signal.Signals(-status).name}.{hint}"
+        elif status == errno.ENOSPC:
+            _endings[str(log)] = "The disk is full. Finished results are kept."
+        raise WorkflowError(f"{FAILURE} {log}:\n{cause_of_failure(str(log))}")
 
 
-def _failure(status: int, log: Path) -> str:
-    ending = f"was ended by {signal.Signals(-status).name}" if status < 0 else "failed"
-    lines = log.read_text(errors="replace").splitlines() if log.exists() else []
-    return "\n".join([f"The job {ending}. Its log is {log}:", *lines[-_LOG_LINES_SHOWN:]])
+def cause_of_failure(log: str) -> str:
+    """The end of a failed job's log, and what the job could not write there itself."""
+    lines = []
+    with suppress(OSError):
+        lines = Path(log).read_text(errors="replace").strip().splitlines()[-_LOG_LINES_SHOWN:]
+    return "\n".join([*lines, _endings.get(log, "")]).strip()
 
 
 def _job(function: str, log: str, arguments: tuple[Any, ...], variables: Mapping[str, str]) -> None:
     os.environ.update(variables)
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
-    # Progress goes to the terminal as well as to the log.
-    progress = logging.getLogger("effsharp")
-    progress.setLevel(logging.INFO)
-    for output in (os.fdopen(os.dup(2), "w"), sys.stderr):
-        progress.addHandler(logging.StreamHandler(output))
+    module, _, name = function.partition(":")
+    status = 0
+    try:
+        _redirect_output(log)
+        getattr(importlib.import_module(module), name)(*arguments)
+    except Exception as error:
+        is_full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+        status = errno.ENOSPC if is_full else 1
+        with suppress(OSError):
+            expected = is_full or isinstance(error, InputError)
+            print(error if expected else traceback.format_exc(), file=sys.stderr)
+    # Snakemake deletes a failed job's output, so a log that cannot be flushed must not fail it.
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(OSError):
+            stream.flush()
+    os._exit(status)
+
+
+def _redirect_output(log: str) -> None:
+    """Everything goes to the log, and the package's own messages to the terminal as well."""
+    terminal = logging.StreamHandler(os.fdopen(os.dup(2), "w"))
+    terminal.addFilter(_Pace())
+    # On a terminal, clear the progress bar's line first.
+    terminal.setFormatter(logging.Formatter("\r\x1b[K" * os.isatty(2) + "%(message)s"))
+    messages = logging.getLogger("effsharp")
+    messages.setLevel(logging.INFO)
+    for handler in (terminal, logging.StreamHandler(sys.stderr)):
+        messages.addHandler(handler)
     with Path(log).open("wb") as stream:
         for descriptor in (1, 2):
             os.dup2(stream.fileno(), descriptor)
-    module, _, name = function.partition(":")
-    try:
-        getattr(importlib.import_module(module), name)(*arguments)
-    except InputError as error:
-        sys.exit(str(error))
-    except Exception:
-        traceback.print_exc()
-        sys.exit(1)
+
+
+class _Pace(logging.Filter):
+    """Thins out periodic messages, so that only a long job shows any."""
+
+    def __init__(self) -> None:
+        self._last = time.monotonic()
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if not getattr(record, "periodic", False):
+            return True
+        if is_due := time.monotonic() - self._last > _SECONDS_BETWEEN_EPOCH_LINES:
+            self._last = time.monotonic()
+        return is_due
 
 
 def _exit_with_parent() -> None:

@@ -1,13 +1,15 @@
 """Where each experiment's results come from on this machine, or why there are none."""
 
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from effsharp.errors import InputError
 from effsharp.experiments.grid import PlannedRun
 from effsharp.experiments.result_file import ARCHIVE_FOLDER
+from effsharp.experiments.selection import choose
 from effsharp.experiments.storage import Fault
 from effsharp.pipeline.archive import Archive
 from effsharp.pipeline.download import is_offline
@@ -24,25 +26,39 @@ class Obstacle:
 
 NO_GPU = Obstacle(
     "it needs a GPU, and no result is archived",
-    "The paper's size needs a GPU. Either run with `--workflow-profile gpu` (or `slurm`) where "
+    "These runs need a GPU. Either run with `--workflow-profile gpu` (or `slurm`) where "
     f"there is one, or put the result files of such a run under {ARCHIVE_FOLDER}/.",
+)
+NOT_IN_CONFIG = Obstacle(
+    "the config lacks an experiment that it reads",
+    "The config lacks an experiment that they read. A config from `effsharp init` has them all.",
 )
 
 
 class Resolver:
     """`download` and `selection` give the output of that Snakemake checkpoint, by name.
 
-    Until the checkpoint has run they raise, and Snakemake asks again afterwards.
+    Until the checkpoint has run they raise, and Snakemake asks again afterwards. With `None`,
+    downloads are taken to succeed and no candidate is ruled out.
     """
 
     def __init__(
-        self, plan: Plan, download: Callable[[str], str], selection: Callable[[str], str]
+        self,
+        plan: Plan,
+        download: Callable[[str], str] | None,
+        selection: Callable[[str], str] | None,
     ) -> None:
         self._plan, self._download, self._selection = plan, download, selection
         self._archive = Archive()
         self._faults: dict[str, Fault | None] = {}
 
-    def obstacle(self, experiments: Iterable[str]) -> Obstacle | None:
+    def undefined(self, experiments: Iterable[str]) -> Obstacle | None:
+        missing = [name for name in experiments if name not in self._plan.experiments]
+        return NOT_IN_CONFIG if missing else None
+
+    def obstacle(self, experiments: Sequence[str]) -> Obstacle | None:
+        if undefined := self.undefined(experiments):
+            return undefined
         for name in experiments:
             for runs in (self._evidence, self._chosen):
                 for run in runs(name):
@@ -56,7 +72,7 @@ class Resolver:
 
     def files_beside_selection(self, experiment: str) -> list[str]:
         """In an experiment that selects settings, the runs that need not wait for the choice."""
-        runs = self._plan.runs([experiment])
+        runs = self._plan.experiments.get(experiment, [])
         certain = [run for run in runs if run.candidate is None]
         places = map(self._locate, certain if len(certain) < len(runs) else ())
         return [place for place in places if isinstance(place, str)]
@@ -77,7 +93,7 @@ class Resolver:
 
     def _chosen(self, experiment: str) -> list[PlannedRun]:
         runs = self._plan.runs([experiment])
-        if not any(run.candidate for run in runs):
+        if self._selection is None or not any(run.candidate for run in runs):
             return runs
         return winners(runs, json.loads(Path(self._selection(experiment)).read_bytes()))
 
@@ -102,7 +118,7 @@ class Resolver:
             cause = fault.message
         elif is_offline():
             cause = f"{fault.message}, and EFFSHARP_OFFLINE forbids downloads"
-        elif failure := Path(self._download(dataset)).read_text():
+        elif self._download and (failure := Path(self._download(dataset)).read_text()):
             cause = f"{fault.message}, and the download failed ({failure})"
         else:
             return None
@@ -129,3 +145,16 @@ def winners(runs: Iterable[PlannedRun], outcome: dict[str, Any]) -> list[Planned
         for run in runs
         if run.candidate is None or outcome[run.candidate.contest]["winner"] == run.candidate.name
     ]
+
+
+def settled_runs(plan: Plan, experiment: str) -> list[PlannedRun]:
+    """The runs that take place, with selections made from the result files that are here."""
+    runs = plan.runs([experiment])
+    return winners(runs, choose(contests(runs, finished_result)))
+
+
+def finished_result(run: PlannedRun) -> str:
+    path = run.path if Path(run.path).is_file() else Archive().find(run.spec)
+    if path is None:
+        raise InputError(f"This experiment needs {run.path} first.")
+    return path

@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from effsharp.files import atomic_writer, write_text
+from effsharp.reporting.record import Record
 from effsharp.reporting.tables import summarise
 
 # Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
@@ -31,6 +32,14 @@ class Plot:
         for kind, metadata in (("pdf", {"CreationDate": None}), ("png", {})):
             with atomic_writer(f"{stem}.{kind}") as stream:
                 self.figure.savefig(stream, format=kind, metadata=metadata)
+
+    def record(self) -> Record:
+        return Record(title=self.figure.get_suptitle(), note="")
+
+
+def plain(label: str) -> str:
+    """A user's text as a label that Matplotlib shows as it is, and not as a formula."""
+    return " ".join(label.split()).replace("$", r"\$")
 
 
 def panels(title: str, columns: int, rows: int = 1, **options: Any) -> tuple[Figure, list[Axes]]:

@@ -14,6 +14,7 @@ _SPECIAL = {
     "–": "--",
     "§": r"\S{}",
     "…": r"\ldots{}",
+    "`": r"\textasciigrave{}",
 }
 _MATH = {
     **{character: character for character in "<>|"},
@@ -32,9 +33,12 @@ _MATH = {
     "²": "^2",
     "ᵀ": r"^\top",
     "⁻¹": "^{-1}",
-    "λ": r"\lambda",
 }
-_SYMBOL = re.compile(r"\b(S|[α-ω]|L|v)_([a-z]+|\d+)\b|⁻¹|.", re.DOTALL)
+_SYMBOL = re.compile(r"\b(S|[α-ω]|L)_(eff|max|min|median|\d)\b|⁻¹|.", re.DOTALL)
+_CAPITALS = ("Gamma", "Delta", "Theta", "Lambda", "Xi", "Pi", "Sigma", "Phi", "Psi", "Omega")
+# What pdfLaTeX's default fonts can set besides ASCII, as accents on a letter or as they are.
+_ACCENTED = re.compile("[A-Za-z][\u0300-\u0304\u0306-\u0308\u030a-\u030c\u0327]")
+_NATIVE = "ßæÆøØœŒłŁ—‘’“”°µ€£"
 _WRAP_ABOVE = 60
 _WRAPPED_COLUMN = r">{\raggedright\arraybackslash}p{\dimexpr%.3f\linewidth-2\tabcolsep}"
 
@@ -44,16 +48,33 @@ def escape(text: str) -> str:
         if match[1]:
             return f"${_math(match[1]) or match[1]}_{{\\mathrm{{{match[2]}}}}}$"
         symbol = _math(match[0])
-        return f"${symbol}$" if symbol else _SPECIAL.get(match[0], match[0])
+        if match[0] == "-" and match.string.startswith("--", match.start()):
+            return "-{}"
+        return f"${symbol}$" if symbol else _SPECIAL.get(match[0]) or _character(match[0])
 
-    return _SYMBOL.sub(replace, " ".join(text.split()))
+    return _SYMBOL.sub(replace, unicodedata.normalize("NFC", " ".join(text.split())))
+
+
+def _character(symbol: str) -> str:
+    """Under pdfLaTeX, a character that it cannot set appears as its code point."""
+    code = f"{{[}}U+{ord(symbol):04X}]"
+    if not symbol.isprintable():
+        return code
+    if symbol.isascii() or symbol in _NATIVE:
+        return symbol
+    if ord(symbol) < 0x180 and _ACCENTED.fullmatch(unicodedata.normalize("NFD", symbol)):
+        return symbol
+    return rf"\ifdefined\Umathchar {symbol}\else{code}\fi{{}}"
 
 
 def _math(symbol: str) -> str | None:
     if symbol in _MATH:
         return _MATH[symbol]
-    greek = re.fullmatch(r"GREEK SMALL LETTER (\w+)", unicodedata.name(symbol, ""))
-    return f"\\{greek[1].lower()}" if greek and greek[1] != "OMICRON" else None
+    if not ("α" <= symbol <= "ω" or "Α" <= symbol <= "Ω") or symbol in "ςο":
+        return None
+    letter = unicodedata.name(symbol, "").rpartition(" ")[2].lower().replace("lamda", "lambda")
+    name = letter if symbol.islower() else letter.capitalize()
+    return f"\\{name}" if symbol.islower() or name in _CAPITALS else None
 
 
 def latex_table(title: str, note: str, headings: list[str], rows: list[list[str]]) -> str:

@@ -14,7 +14,7 @@ _ORIGIN = "`snakemake publish` writes this page from the result files."
 
 
 def publish(captions: Mapping[str, str], tables: Sequence[str], templates: str) -> None:
-    """`captions` has each figure's caption file. What is not built here keeps its old text."""
+    """`captions` has each figure's caption. What is not built here keeps its old text."""
     _write_gallery(captions, tables)
     claims = _read(Path("paper_tables/claims.md"))
     write_text(GALLERY.with_name("claims.md"), f"# Claims\n\n{_ORIGIN}\n\n{claims}\n")
@@ -41,7 +41,7 @@ def _write_gallery(captions: Mapping[str, str], tables: Sequence[str]) -> None:
         if name in captions and image.exists():
             with atomic_writer(GALLERY.parent / image) as stream:
                 stream.write(image.read_bytes())
-            parts += [f"![{name}]({image})", _read(Path(captions[name]))]
+            parts += [f"![{name}]({image})", captions[name]]
         if name in tables and table.exists():
             parts.append(_read(table))
         if parts:

@@ -24,12 +24,13 @@ def settings_of(entry: Mapping[str, Any]) -> dict[str, Any]:
     spec = dict(entry["spec"])
     optimizer = dict(spec.pop("optimizer"))
     parts = {"data": spec.pop("data"), "model": spec.pop("model"), **spec.pop("probes")}
+    names = {"problem": entry["problem"], "method": entry["method"], "run": entry["path"]}
+    names["optimizer"] = optimizer.pop("name")
+    # A user's optimizer may call its settings anything.
+    taken = {*names, *spec, "status", "params", "step"}
     return {
-        "problem": entry["problem"],
-        "method": entry["method"],
-        "run": entry["path"],
-        "optimizer": optimizer.pop("name"),
-        **optimizer,
+        **names,
+        **{f"optimizer.{k}" if k in taken else k: v for k, v in optimizer.items()},
         "loss_fn": spec.pop("loss"),
         **spec,
         **{f"{part}.{key}": value for part in parts for key, value in parts[part].items()},
@@ -51,7 +52,8 @@ class Results:
     """If set, records come from that perturbed rerun of each run."""
     unconverged: set[tuple[str, str, int]] = field(default_factory=set)
     """The run, table and step of each solve read so far that missed its tolerance."""
-    _files: dict[str, Result] = field(default_factory=dict, repr=False)
+    files: dict[str, Result] = field(default_factory=dict, repr=False)
+    """The result files read so far, by path."""
 
     def planned(self, experiment: str, **where: Any) -> pd.DataFrame:
         """One row of settings per run. Reads no file."""
@@ -72,14 +74,11 @@ class Results:
     def records(self, experiment: str, table: str, **where: Any) -> pd.DataFrame:
         """The rows of one probe, or of `training`, beside the columns of `runs`."""
         runs = self.runs(experiment, **where)
-        frames = {
-            path: self._frame(path, table, steps)
-            for path, steps in zip(runs["run"], runs["steps"], strict=True)
-        }
-        found = {path: frame for path, frame in frames.items() if frame is not None}
+        found = {p: self.table(p, table) for p in runs["run"] if table in self.file(p).records}
         if not found:
             raise MissingRunsError(f"no run of {_describe(experiment, where)} records {table!r}")
-        return runs.merge(pd.concat(found, names=["run"]).reset_index(level="run"), on="run")
+        rows = pd.concat(found, names=["run"]).reset_index(level="run")
+        return runs.merge(rows, on="run", suffixes=("_setting", ""))
 
     def curves(self, experiment: str, table: str = "training", **where: Any) -> pd.DataFrame:
         """The records taken before an update, so without those at θ_T."""
@@ -92,9 +91,9 @@ class Results:
         return records[records["step"] == records["steps"] - 1]
 
     def file(self, path: str) -> Result:
-        if path not in self._files:
-            self._files[path] = read_result(path)
-        return self._files[path]
+        if path not in self.files:
+            self.files[path] = read_result(path)
+        return self.files[path]
 
     def perturbed(self, rerun: int) -> Results:
         return replace(self, rerun=rerun)
@@ -104,10 +103,9 @@ class Results:
         count = len(self.unconverged)
         return f"{count} of the eigenvalue solves behind this did not converge." if count else ""
 
-    def _frame(self, path: str, table: str, steps: int) -> pd.DataFrame | None:
-        records = self.file(path).records
-        if table not in records:
-            return None
+    def table(self, path: str, table: str) -> pd.DataFrame:
+        """One table of one result file."""
+        records, steps = self.file(path).records, self.file(path).spec["steps"]
         if self.rerun is None:
             frame = _as_frame(records[table])
         else:

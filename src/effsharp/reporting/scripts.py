@@ -9,7 +9,13 @@ from effsharp.reporting.results import Manifest, MissingRunsError, Results
 from effsharp.reporting.tables import Table
 
 
-def build(module: str, manifest: Manifest, stem: str, style_sheet: str | None = None) -> None:
+def build(
+    module: str,
+    manifest: Manifest,
+    stem: str,
+    style_sheet: str | None = None,
+    record: str | None = None,
+) -> None:
     """Call the module's `build(results)`, and save the `Plot` or `Table` it returns as `stem`.*."""
     if style_sheet:
         matplotlib.style.use(["default", style_sheet])
@@ -21,3 +27,5 @@ def build(module: str, manifest: Manifest, stem: str, style_sheet: str | None = 
     if isinstance(artifact, Table):
         artifact.note = f"{artifact.note} {results.caveat()}".strip()
     artifact.save(stem)
+    if record:
+        artifact.record().save(record, results.files)

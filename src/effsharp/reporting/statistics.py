@@ -38,6 +38,15 @@ def wilcoxon_p(sample: ArrayLike, reference: ArrayLike) -> float:
     return float(stats.wilcoxon(differences, method="exact").pvalue) if len(differences) else 1.0
 
 
+def holm(p_values: ArrayLike) -> np.ndarray:
+    """Of m p-values, the i-th smallest becomes min(1, max over j ≤ i of (m − j + 1)·p₍ⱼ₎)."""
+    p = np.asarray(p_values, dtype=float)
+    order = np.argsort(p)
+    adjusted = np.empty_like(p)
+    adjusted[order] = np.maximum.accumulate(p[order] * np.arange(len(p), 0, -1))
+    return np.minimum(adjusted, 1)
+
+
 def paired_t_p(sample: ArrayLike, reference: ArrayLike) -> float:
     """The two-sided p of the paired t-test; NaN for a single pair."""
     return float(stats.ttest_rel(sample, reference).pvalue) if np.size(sample) > 1 else np.nan

@@ -4,12 +4,14 @@ import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import pandas as pd
 
 from effsharp.files import write_text
 from effsharp.reporting.latex import latex_table
+from effsharp.reporting.record import Record
 from effsharp.reporting.statistics import mean_and_sd
 
 
@@ -22,9 +24,15 @@ class Table:
     shown: Mapping[str, Any]
     """The columns that a reader sees, by heading. All is plain text: nothing is read as markup."""
 
+    @cached_property
+    def rows(self) -> list[list[str]]:
+        return [[text(cell) for cell in row] for row in zip(*self.shown.values(), strict=True)]
+
+    def record(self) -> Record:
+        return Record(title=self.title, note=self.note, headings=list(self.shown), rows=self.rows)
+
     def save(self, stem: str) -> None:
-        headings = list(self.shown)
-        rows = [[text(cell) for cell in row] for row in zip(*self.shown.values(), strict=True)]
+        headings, rows = list(self.shown), self.rows
         write_text(f"{stem}.csv", self.data.to_csv(index=False))
         write_text(f"{stem}.md", self._markdown(headings, rows))
         write_text(f"{stem}.tex", latex_table(self.title, self.note, headings, rows))
@@ -39,6 +47,11 @@ def _escape(cell: str) -> str:
     # An underscore inside a word and a bracket before a space are not markup.
     markup = r"[\\`*|$~&]|\](?=\()|<(?=[A-Za-z/!?])|(?<!\w)_|_(?!\w)"
     return re.sub(markup, r"\\\g<0>", " ".join(cell.split()))
+
+
+def inert(name: str) -> str:
+    """A user's text for a CSV cell: with a leading quote if a spreadsheet would evaluate it."""
+    return f"'{name}" if name.lstrip().startswith(("=", "+", "-", "@")) else name
 
 
 def text(value: Any, digits: int = 4) -> str:

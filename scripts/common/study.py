@@ -1,0 +1,160 @@
+"""A user's study: its runs by case and setting, their curves, and the paired tests."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from effsharp.reporting.results import Results
+from effsharp.reporting.statistics import holm, quartiles, wilcoxon_p
+from effsharp.reporting.tables import inert
+
+LEVEL = 0.05
+NAMES = ["case", "method", "setting"]
+_DERIVED = ("checksum", "training_examples", "classes")
+_SHOWN_ALWAYS = ("lr", "damping")
+Spec = Mapping[str, Any]
+
+
+def name_of(results: Results) -> str:
+    (name,) = results.manifest
+    return name
+
+
+def runs_of(results: Results) -> pd.DataFrame:
+    """One row per run. A case is a problem at one batch size; tests compare within a case."""
+    entries = results.manifest[name_of(results)]
+    tasks = [_task(entry) for entry in entries]
+    runs = pd.DataFrame(
+        {
+            "run": [entry["path"] for entry in entries],
+            "case": _differences(tasks),
+            "method": [entry["method"] for entry in entries],
+            "setting": "",
+            "seed": [entry["spec"]["seed"] for entry in entries],
+            "status": [results.file(entry["path"]).status for entry in entries],
+        }
+    )
+    for _, group in runs.groupby("method"):
+        optimizers = [entries[index]["spec"]["optimizer"] for index in group.index]
+        runs.loc[group.index, "setting"] = _differences(optimizers, _SHOWN_ALWAYS)
+    return runs
+
+
+def curves(results: Results) -> pd.DataFrame:
+    """Each run's loss at every step, beside what its probes measured there.
+
+    `threshold` allows for clipping, and `load` is S_eff over it.
+    """
+    runs = runs_of(results)
+    frames = {path: _curve(results, path) for path in runs["run"].unique()}
+    data = runs.merge(pd.concat(frames, names=["run", "step"]).reset_index(), on="run")
+    data = data.reindex(columns=data.columns.union(["sharpness", "s_eff", "threshold"], sort=False))
+    return data.assign(load=data["s_eff"] / data["threshold"])
+
+
+def summary(results: Results) -> pd.DataFrame:
+    """One row per setting: medians over seeds at the end, and a test against the case's first."""
+    data = curves(results)
+    measure = "train_loss" if uses_whole_set(results, data) else "loss"
+    # `last` takes each column's last measured value.
+    ends = data.groupby([*NAMES, "seed"], sort=False).last().reset_index()
+    diverged = ends["status"] == "diverged"
+    ends["final"] = ends[measure].mask(diverged, np.inf).fillna(np.inf)
+    rows = [row for _, case in ends.groupby("case", sort=False) for row in _compare(case)]
+    table = pd.DataFrame(rows)
+    tested = table["p"].notna()
+    table["p_holm"] = pd.Series(holm(table.loc[tested, "p"]), table.index[tested])
+    return table.assign(significant=(table["p_holm"] < LEVEL).where(tested, None))
+
+
+def uses_whole_set(results: Results, data: pd.DataFrame) -> bool:
+    """Whether the final loss is `split_loss`'s, which a last mini-batch only estimates."""
+    entries = results.manifest[name_of(results)]
+    if "train_loss" not in data or not any(entry["spec"]["batch_size"] for entry in entries):
+        return False
+    ends = data[data["status"] == "finished"].groupby("run").tail(1)
+    return bool(ends["train_loss"].notna().all())
+
+
+def sources(results: Results) -> str:
+    found = {result.provenance["data_source"]: None for result in results.files.values()}
+    return "; ".join(found)
+
+
+def for_csv(data: pd.DataFrame) -> pd.DataFrame:
+    return data.assign(**{name: data[name].map(inert) for name in NAMES})
+
+
+def _compare(case: pd.DataFrame) -> Iterator[dict[str, Any]]:
+    reference = None
+    for names, runs in case.groupby(NAMES, sort=False):
+        losses = runs.set_index("seed")["final"]
+        finished = runs[runs["status"] == "finished"]
+        row: dict[str, Any] = dict(zip(NAMES, names, strict=True))
+        row |= {"runs": len(runs), "diverged": len(runs) - len(finished)}
+        row["loss_q1"], row["loss_median"], row["loss_q3"] = quartiles(losses)
+        for column in ("test_loss", "accuracy", "sharpness", "s_eff", "threshold", "load"):
+            if column in finished:
+                measured = finished[column].dropna()
+                row[f"{column}_median"] = measured.median() if len(measured) else np.nan
+        if reference is None:
+            reference = losses
+            yield row | {"wins": np.nan, "p": np.nan}
+        else:
+            paired = reference[losses.index]
+            yield row | {"wins": (losses < paired).sum(), "p": wilcoxon_p(losses, paired)}
+
+
+def _curve(results: Results, path: str) -> pd.DataFrame:
+    spec = results.file(path).spec
+    curve = results.table(path, "training").set_index("step")[["loss"]]
+    # Of several probes of one kind, the first counts.
+    labels = {probe["name"]: label for label, probe in reversed(spec["probes"].items())}
+    for kind in ("sharpness", "effective_sharpness", "accuracy", "split_loss"):
+        if kind in labels and labels[kind] in results.file(path).records:
+            rows = results.table(path, labels[kind]).set_index("step")
+            rows = rows.rename(columns={"train": "train_loss", "test": "test_loss"})
+            if "clip_factor" in rows:
+                rows["threshold"] /= rows["clip_factor"]
+            for column in rows.columns.intersection(["sharpness", "s_eff"]):
+                rows[f"{column}_converged"] = rows["converged"]
+            kept = rows.drop(
+                columns=["converged", "error", "sharpness_error", "validation"], errors="ignore"
+            )
+            curve = curve.join(kept.drop(columns=curve.columns, errors="ignore"))
+    return curve
+
+
+def _task(entry: Mapping[str, Any]) -> dict[str, Any]:
+    spec = entry["spec"]
+    parts = {f"{part}.{k}": v for part in ("data", "model") for k, v in spec[part].items()}
+    return {"problem": entry["problem"], **parts, "batch_size": spec["batch_size"] or "full"}
+
+
+def _differences(settings: Sequence[Spec], always: Sequence[str] = ()) -> list[str]:
+    """For each, the values that tell it from the others of its problem, as text."""
+    values: dict[tuple[Any, str], set[str]] = {}
+    for own in settings:
+        for key, value in own.items():
+            values.setdefault((own.get("problem"), key), set()).add(repr(value))
+    several_problems = len({own.get("problem") for own in settings}) > 1
+
+    def describe(own: Spec) -> str:
+        shown = [own["problem"]] if several_problems else []
+        for key, value in own.items():
+            word, rivals = key.rpartition(".")[2], values[own.get("problem"), key]
+            if word not in _DERIVED and (key in always or len(rivals) > 1):
+                shown.append(f"{word} {_spelt(value, rivals)}")
+        return ", ".join(shown)
+
+    return [describe(own) for own in settings]
+
+
+def _spelt(value: Any, rivals: set[str]) -> str:
+    """A float to four digits, unless it takes more to tell the values apart."""
+    if not isinstance(value, float):
+        return str(value)
+    rounded = {f"{float(text):.4g}" if text[-1].isdigit() else text for text in rivals}
+    return f"{value:.4g}" if len(rounded) == len(rivals) else repr(value)

@@ -1,0 +1,91 @@
+"""What this machine and this folder would give a run. Downloads nothing, and runs no job."""
+
+import platform
+from collections.abc import Iterator
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+
+from effsharp import __version__
+from effsharp.experiments import cifar_files
+from effsharp.experiments.config import read_yaml
+from effsharp.experiments.storage import data_root
+from effsharp.pipeline.build import Build
+from effsharp.pipeline.download import is_offline
+from effsharp.pipeline.gpus import visible_gpus
+from effsharp.pipeline.layout import workflow_root
+from effsharp.pipeline.plan import Plan
+from effsharp.pipeline.resolver import Resolver
+
+_PACKAGES = ("torch", "snakemake", "asdfghjkl", "numpy", "scipy", "pandas", "matplotlib")
+
+
+def diagnose(config: Path | None) -> Iterator[str]:
+    """Lines of text. Without `config`, the folder's own is used, or else the one that ships."""
+    yield "Versions"
+    yield _line("effsharp", __version__)
+    yield _line("python", platform.python_version())
+    yield from (_line(name, _version(name)) for name in _PACKAGES)
+    yield "\nGPU"
+    yield from _gpus()
+    own = Path("config.yaml")
+    path = config or (own if own.exists() else workflow_root() / own)
+    plan = Plan(read_yaml(path))
+    yield f"\nData, in {data_root().absolute()}"
+    yield from _data(plan)
+    yield f"\nA run of {path}"
+    if not (config or own.exists()):
+        yield "  This folder has no config.yaml. `effsharp init DIR` makes one that has."
+    yield from _outlook(plan)
+
+
+def _line(name: str, text: str) -> str:
+    return f"  {name:<11} {text}"
+
+
+def _version(name: str) -> str:
+    try:
+        return version(name)
+    except PackageNotFoundError:
+        return "not installed"
+
+
+def _gpus() -> Iterator[str]:
+    import torch
+
+    if torch.cuda.is_available():
+        for index in range(torch.cuda.device_count()):
+            device = torch.cuda.get_device_properties(index)
+            yield _line(f"cuda:{index}", f"{device.name}, {device.total_memory / 2**30:.0f} GiB")
+        yield "  `snakemake --workflow-profile gpu` schedules CUDA jobs."
+    elif visible_gpus():
+        build = f"built for CUDA {torch.version.cuda}" if torch.version.cuda else "a CPU build"
+        yield f"  A GPU is listed, but PyTorch ({build}) cannot use it."
+    else:
+        yield "  None found."
+
+
+def _data(plan: Plan) -> Iterator[str]:
+    for files in plan.data_files.values():
+        fault = files.fault()
+        if fault is None or fault.damaged:
+            yield _line(files.title, fault.message if fault else "found, with the right checksums")
+        else:
+            outlook = "EFFSHARP_OFFLINE is set" if is_offline() else "a run will try to download it"
+            yield _line(files.title, f"not found; {outlook}")
+    parts = dict.fromkeys(spec.data for spec in plan.specs.values())
+    if any(part.name == "cifar10" and part.files() is None for part in parts):
+        yield _line("CIFAR-10", f"{cifar_files.COPY}, which is not the official files")
+    own = {getattr(part, "path", None): part for part in parts if part.name in ("csv", "npz")}
+    for path, part in own.items():
+        yield _line(str(path), f"{part.training_size()} training examples")
+
+
+def _outlook(plan: Plan) -> Iterator[str]:
+    # Every download is taken to succeed, and every candidate of a selection to matter.
+    build = Build(workflow_root(), plan, Resolver(plan, download=None, selection=None))
+    possible = [a for a in build.artifacts_of("all") if build.is_possible(a)]
+    figures = sum(artifact.kind == "figures" for artifact in possible)
+    tables = len(possible) - figures
+    yield f"  The config is valid. `snakemake` would build {figures} figures and {tables} tables."
+    for remark in build.remarks():
+        yield "  " + remark.replace("\n", "\n    ")

@@ -1,0 +1,45 @@
+"""Where the workflow's own files lie, and a new folder to run it in."""
+
+from pathlib import Path
+
+from effsharp.errors import InputError
+from effsharp.files import atomic_writer
+
+_PACKAGE = Path(__file__).parents[1]
+_COPIED = ("config.yaml", "profiles", "examples/wine", "results/archive")
+_SNAKEFILE = """\
+# The rules come from the installed effsharp, and the settings from config.yaml in this folder.
+
+from effsharp.pipeline.layout import workflow_root
+
+
+include: str(workflow_root() / "Snakefile")
+
+
+rule default:
+    input:
+        rules.all.input,
+"""
+
+
+def workflow_root() -> Path:
+    """The folder with the Snakefile: inside the package in a wheel, or else the checkout."""
+    packaged = _PACKAGE / "_workflow"
+    return packaged if packaged.is_dir() else _PACKAGE.parents[1]
+
+
+def initialise(folder: Path) -> None:
+    """Write what a user edits, and a Snakefile that includes the rest. Replaces no file."""
+    root = workflow_root()
+    files = {Path("Snakefile"): _SNAKEFILE.encode()}
+    for name in _COPIED:
+        for path in (root / name, *sorted((root / name).rglob("*"))):
+            if path.is_file() and "__pycache__" not in path.parts:
+                files[path.relative_to(root)] = path.read_bytes()
+    new = {folder / name: content for name, content in files.items()}
+    different = [str(p) for p, content in new.items() if p.exists() and p.read_bytes() != content]
+    if different:
+        raise InputError(f"Nothing was written, as it would replace {', '.join(different)}.")
+    for path, content in new.items():
+        with atomic_writer(path) as stream:
+            stream.write(content)

@@ -1,0 +1,153 @@
+"""Snakemake's log as progress, failures and a closing summary. Its log file keeps everything."""
+
+import atexit
+import csv
+import logging
+import sys
+import textwrap
+import time
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, TextIO
+
+from tqdm import tqdm
+
+from effsharp.pipeline.build import CLAIMS_TABLE, Build
+from effsharp.pipeline.launcher import FAILURE, cause_of_failure
+
+_SECONDS_BETWEEN_LINES = 30
+_FAILURES_SHOWN = 5
+_NAMES_SHOWN = 4
+_NOUNS = {"run": "run", "run_cuda": "GPU run", "figure": "figure", "table": "table"}
+_PASSED_ON = ("Nothing to be done", "Terminating processes", "Will exit after")
+_REPLACED = ("At least one job did not complete", "Exiting because a job execution failed")
+
+
+def take_over(workflow: Any, build: Build) -> None:
+    """A dry run, and `--verbose`, keep Snakemake's own listing of jobs."""
+    settings = workflow.output_settings
+    terminal = Terminal(sys.stderr, build)
+    if not (settings.dryrun or settings.verbose or settings.quiet):
+        for handler in logging.getLogger("snakemake.logging").handlers:
+            if handler.name == "DefaultStreamHandler":
+                handler.addFilter(terminal)
+    # Snakemake's own hooks are skipped when nothing is stale.
+    atexit.register(terminal.close)
+
+
+class Terminal(logging.Filter):
+    """Follows the events of a run, and lets through what it does not show better itself."""
+
+    def __init__(self, stream: TextIO, build: Build) -> None:
+        self._stream, self._build = stream, build
+        self._executing = self._is_complete = False
+        self._started = self._last_line = time.monotonic()
+        self._bar: Any = None
+        self._running: dict[int, tuple[str, list[str]]] = {}
+        self._built: dict[str, list[str]] = {rule: [] for rule in _NOUNS}
+        self._causes: Counter[str] = Counter()
+        self._failed_logs: list[str] = []
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        fields, event = vars(record), str(getattr(record, "event", ""))
+        self._executing |= event == "workflow_started"
+        if not self._executing:
+            # `--report` warns once for each file that has not been built.
+            return not str(record.msg).startswith("Missing metadata for file")
+        if event == "run_info":
+            self._progress(0, fields["stats"]["total"])
+        elif event == "progress":
+            self._progress(fields["done"], fields["total"])
+            self._is_complete = fields["done"] == fields["total"]
+        elif event == "job_info":
+            self._running[fields["jobid"]] = fields["rule_name"], fields["output"]
+        elif event == "job_finished":
+            rule, outputs = self._running.pop(fields["job_id"], ("", []))
+            self._built.get(rule, []).extend(outputs[:1])
+        elif event in ("job_error", "group_error"):
+            self._fail(fields.get("job_error_info", [fields]))
+        elif record.levelno >= logging.WARNING or str(record.msg).startswith(_PASSED_ON):
+            self._is_complete |= str(record.msg).startswith(_PASSED_ON[0])
+            if self._bar is not None:
+                self._bar.clear()
+            shown_already = (FAILURE, *_REPLACED) if self._failed_logs else (FAILURE,)
+            return not any(text in str(record.msg) for text in shown_already)
+        return False
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.close()
+        lines = [self._built_line(), self._failed_line(), self._claims_line()]
+        for paragraph in filter(None, ["\n".join(filter(None, lines)), *self._build.remarks()]):
+            print(f"\n{paragraph}", file=self._stream)
+
+    def _progress(self, done: int, total: int) -> None:
+        if self._stream.isatty():
+            if self._bar is None:
+                self._bar = tqdm(
+                    total=total, unit=" jobs", file=self._stream, leave=False, smoothing=0
+                )
+            self._bar.total = total
+            self._bar.update(done - self._bar.n)
+        elif not done or time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
+            self._last_line = time.monotonic()
+            self._write(f"{done} of {total} jobs done after {self._elapsed()}")
+
+    def _fail(self, jobs: Iterable[Mapping[str, Any]]) -> None:
+        for job in jobs:
+            log = job["log"][0] if job["log"] else "none"
+            # Snakemake reports a failure twice: when it happens, and when the run ends.
+            if log in self._failed_logs:
+                continue
+            self._failed_logs.append(log)
+            cause = cause_of_failure(log) or job["rule_msg"] or "It left no message."
+            self._causes[gist := cause.splitlines()[-1]] += 1
+            if self._causes[gist] == 1 and len(self._causes) <= _FAILURES_SHOWN:
+                what = job["output"][0] if job["output"] else job["rule_name"]
+                details = textwrap.indent(f"{cause}\nLog: {', '.join(job['log'])}", "  ")
+                self._write(f"\nFailed: {what}\n{details}\n")
+
+    def _built_line(self) -> str:
+        parts: list[str] = []
+        for rule, files in self._built.items():
+            if files:
+                named = rule in ("figure", "table") and len(files) <= _NAMES_SHOWN
+                shown = (str(Path(f).with_suffix(".*")) for f in sorted(files))
+                parts += shown if named else [_count(len(files), _NOUNS[rule])]
+        return f"Built in {self._elapsed()}: {', '.join(parts)}." if parts else ""
+
+    def _failed_line(self) -> str:
+        if not self._failed_logs:
+            return ""
+        causes = self._causes.most_common(_FAILURES_SHOWN)
+        return "\n".join(
+            [
+                f"{_count(len(self._failed_logs), 'job')} failed, so what needs them was not "
+                "built. The same command carries on from here.",
+                *(f"  {count} × {gist}" for gist, count in causes),
+                f"  The first log: {self._failed_logs[0]}",
+            ]
+        )
+
+    def _claims_line(self) -> str:
+        table = Path(f"{CLAIMS_TABLE}.csv")
+        has_succeeded = self._executing and self._is_complete
+        if not (has_succeeded and self._build.requested_topics() and table.exists()):
+            return ""
+        with table.open(encoding="utf-8", newline="") as stream:
+            verdicts = Counter(row["verdict"] for row in csv.DictReader(stream))
+        order = ("reproduced", "differs", "chaotic", "not_run")
+        counts = ", ".join(f"{verdicts[verdict]} {verdict}" for verdict in order)
+        return f"Claims: {counts} ({CLAIMS_TABLE}.md)."
+
+    def _elapsed(self) -> str:
+        minutes, seconds = divmod(round(time.monotonic() - self._started), 60)
+        return f"{minutes} min {seconds} s" if minutes else f"{seconds} s"
+
+    def _write(self, text: str) -> None:
+        tqdm.write(text, file=self._stream)
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"

@@ -1,0 +1,108 @@
+# What there is to build. Each section is a target of the Snakefile and a chapter of the report. It
+# lists its figures, tables and topics of claims, each with the experiments that it reads.
+# An experiment of the config that nothing here reads is a user's study.
+
+sections:
+  paper:
+    title: "The effective-sharpness paper"
+    short_title: Sharpness
+    figures:
+      fig1: [bound_trace]
+      fig2: [edge]
+      fig3: [regression]
+      fig4: [bound_trace]
+      fig5: [full_fisher, full_fisher_baseline]
+      fig6: [damping, regression]
+      fig7: [phase]
+      fig8: [spectrum]
+      fig9: [mnist]
+      fig10: [approximations, regression]
+      fig11: [scaling]
+      fig13: [alignment]
+      fig14: [damping_sweep, damping_rule]
+    tables:
+      table3: [regression, mnist, cifar_final]
+      table4: [regression]
+      table5: [scaling]
+      table7: [alignment]
+      section5_4: [bound_trace]
+      section5_7: [damping]
+      section5_9: [spectrum]
+      section5_10: [mnist]
+      section5_10_timed: [mnist_timed]
+      section5_11: [approximations, regression]
+      section5_14: [regression]
+      section5_16: [damping_sweep, damping_rule]
+    claims:
+      bounds: [bound_trace, scaling, alignment]
+      training:
+        [edge, regression, full_fisher, damping, phase, spectrum, approximations, damping_sweep,
+         damping_rule]
+      mnist: [mnist, mnist_timed]
+
+  cifar:
+    title: "The effective-sharpness paper: CIFAR-10"
+    short_title: CIFAR-10
+    figures:
+      fig12: [cifar_final]
+      fig12_reduced: [cifar_final_reduced]
+    tables:
+      table6: [cifar_final]
+      table8: [cifar_screen, cifar_period]
+      table6_reduced: [cifar_final_reduced]
+      table8_reduced: [cifar_screen_reduced, cifar_period_reduced]
+    claims:
+      cifar: [cifar_screen, cifar_final, cifar_period]
+
+  sgn:
+    title: "The stochastic Gauss–Newton paper"
+    short_title: Gauss–Newton
+    figures:
+      sgn_convergence: [sgn_convergence]
+      sgn_batch: [sgn_batch]
+      sgn_width: [sgn_width]
+      sgn_damping: [sgn_damping, sgn_gap]
+      sgn_stability:
+        [sgn_stability_samples, sgn_stability_steps, sgn_stability_damping, sgn_stability_width]
+      sgn_logdet: [sgn_logdet]
+      sgn_conditioning: [sgn_conditioning, sgn_conditioning_baselines]
+      sgn_real: [sgn_real, sgn_real_ridge]
+      sgn_sharpness: [sgn_sharpness]
+    tables:
+      sgn_bounds:
+        [sgn_lipschitz, sgn_convergence, sgn_infimum, sgn_logdet, sgn_theorem2, sgn_lemmas,
+         sgn_counterexamples]
+    claims:
+      sgn:
+        [sgn_lipschitz, sgn_convergence, sgn_infimum, sgn_logdet, sgn_theorem2, sgn_lemmas,
+         sgn_counterexamples, sgn_width, sgn_damping, sgn_stability_samples, sgn_stability_steps,
+         sgn_stability_damping, sgn_stability_width, sgn_conditioning, sgn_conditioning_baselines]
+
+  extensions:
+    title: "Questions that the sharpness paper leaves open"
+    short_title: Open questions
+    figures: &extensions
+      ext_own_edge: [ext_edge_linear, ext_edge_digits]
+      ext_phase: [ext_phase, ext_phase_start]
+      ext_true_fisher: [ext_true_trace, ext_true_scaling]
+      ext_tightness: [ext_tightness_trace, ext_tightness_widths]
+      ext_mnist_bounds: [ext_mnist, ext_mnist_true]
+      ext_minibatch: [ext_minibatch]
+      ext_optimizers:
+        [ext_tuning_linear, ext_tuning_sgn, ext_tuning_digits, ext_race_linear, ext_race_sgn,
+         ext_race_digits]
+    tables: *extensions
+
+  resnet18:
+    title: "Effective sharpness at 11.2 million parameters"
+    short_title: ResNet-18
+    by_default: false
+    tables:
+      ext_resnet18: [resnet18]
+    claims:
+      resnet18: [resnet18]
+
+quick: [fig4, table5, table7, bounds]
+
+# These show settings alone, so they wait for no run and need no data.
+from_config: [table3]

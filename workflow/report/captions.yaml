@@ -1,0 +1,122 @@
+# The caption of each figure, as plain text. Both sizes of a figure share one.
+fig1: >-
+  The Hessian splits into the Gauss–Newton matrix G and a residual Q. Theorem IV.2 assumes that the
+  Fisher F equals G, Corollary IV.4 pays for their distance δ, and the Rayleigh quotients bound
+  S_eff from below. The lower bound is given in the form that stays valid under damping.
+fig2: >-
+  Loss and sharpness of gradient descent on the 820-parameter linear network. The edge of stability
+  is where a solid line meets its dashed threshold. The top row has the paper's step sizes; the
+  bottom row adds larger ones.
+fig3: >-
+  The paper draws GD's raw sharpness and SP-GD's effective sharpness, λ_max(H)/(‖g‖² + γ), on one
+  axis. Here each has a panel, and no axis is cut. SP-GD's curves are chaotic: their detail depends
+  on rounding.
+fig4: >-
+  The run is plain gradient descent; the Fisher is measured, not stepped with. Panel (b) is the
+  paper's. The empirical Fisher vanishes with the residuals, so δ approaches the norm of G although
+  the teacher lies in the model class. Panel (c) uses the model's true Fisher, G, as Theorem IV.2
+  assumes.
+fig5: >-
+  All solid lines belong to one problem. The dotted line is the paper's GD curve, from a deeper
+  network. Panel (b) is what the paper labels effective sharpness for natural gradient; panel (c) is
+  λ_max(P⁻¹H) with the P that each method steps with. Natural gradient with G is added.
+fig6: >-
+  SP-GD at four dampings, beside GD. Boxes give the quartiles over seeds, and dots the seeds. The
+  table for §5.7 shows how far rounding moves each mean.
+fig7: >-
+  The score is the number of decades by which the final loss lies below 1, capped at 12. A score
+  under that of the starting loss means that training made the model worse.
+fig8: >-
+  All eigenvalues of the Hessian, on common bins. Panel (a) starts both runs from the same weights.
+  Panel (b) follows the paper, where SP-GD starts from another network. Panel (c) repeats each run
+  from weights perturbed at the level of rounding.
+fig9: >-
+  Full-batch training on a subset of MNIST (LeCun, Cortes and Burges), tested on all 10,000 test
+  images. The paper draws GD's lines of panel (c) and SP-GD's line of panel (d) on one axis. For GD
+  the two quantities are equal.
+fig10: >-
+  The paper's diagonal method clips its direction to norm 1, so it is shown with and without that.
+  K-FAC is ASDL's, with its factors rebuilt every 1, 10 or 50 steps; the last two are the same run
+  until step 10. A cross marks where the mean of a method with diverged runs leaves the axes or
+  ends.
+fig11: >-
+  Three-layer linear networks of growing width, measured with the damped empirical Fisher. Where the
+  red line lies below the blue one, the bound of Theorem IV.2 fails, because G ≠ F.
+fig13: >-
+  The paper's upper bound takes H − F as the residual. With H − G, as Theorem IV.2 defines it, the
+  value is the red square. The lower bound is the form of Theorem IV.3 that stays valid under
+  damping.
+fig14: >-
+  The dashed line is the paper's rule of thumb, γ = 0.1·μ_median, applied to the non-zero
+  eigenvalues of the empirical Fisher at the start. The median of all its eigenvalues is zero up to
+  rounding.
+ext_own_edge: >-
+  S_eff = λ_max(P⁻¹H) with the P that each method steps with, over that method's threshold. The
+  dashed line is the edge of stability. The digits are scikit-learn's (Alpaydin and Kaynak).
+ext_phase: >-
+  Each cell is one step size and damping. The lines come from a quadratic model with the sharpness
+  at the start; runs above a line are predicted to converge.
+ext_true_fisher: >-
+  Top: the paper's labels. Middle: noise of the variance that the loss assumes, so the model is well
+  specified. Bottom: a quadratic term of the same variance, which no linear network can fit.
+ext_tightness: >-
+  An upper bound holds above the line at 1, and a lower bound below it. Eq. 12 and Proposition IV.6
+  need dense matrices, so they appear for the small network only.
+ext_mnist_bounds: >-
+  The tanh network of Fig. 9 along gradient descent. The Fisher is measured, not stepped with.
+ext_minibatch: >-
+  Each draw takes H and F from the same batch, at fixed weights.
+ext_optimizers: >-
+  Full-batch training of the 110-parameter linear network and of a 64-8-10 tanh network on
+  scikit-learn's digits. Times are those of one thread on tiny models, where overhead dominates.
+fig12: >-
+  CIFAR-10 (Krizhevsky, 2009); the title gives the size and the source of the data. Panels (a) and
+  (b) are the paper's, with two controls added. Stability concerns the Hessian of the function that
+  is trained, so (c) to (e) have batch norm in training mode. If K-FAC flattened the spectrum, its
+  line in (d) would lie below its line in (c). Clipping shortens a step by a factor c and so raises
+  the threshold by 1/c; panel (e) includes that and the schedule, and 1 is the edge. Panel (f)
+  concerns the damped empirical Fisher, which no method here steps with.
+sgn_convergence: >-
+  The gap is measured from the best point found in the ball, which is a local optimum. The upper row
+  sets Theorem 1 beside it; a bound above the starting gap is vacuous. The certificate is the
+  inequality inside the proof. It bounds the regret on the batches drawn, whose expectation is the
+  mean gap. It keeps the error of linearising between each iterate and that point, which need not
+  vanish.
+sgn_batch: >-
+  The same problem and settings at each batch size. Curves that coincide in panel (b) mean that
+  progress follows the examples seen. The paper's rate has B only inside a logarithm.
+sgn_width: >-
+  The target lies in Corollary 1's NTK class, and the ball has the corollary's radius. The
+  comparator is the network that its proof constructs. The paper's bounds suggest a slope of −1/2
+  for the comparator's error and for SGN's risk. Panel (c) runs SGN on the linearised network with
+  the same batches.
+sgn_damping: >-
+  The labels are noisy, the network has more weights than panel (a) has examples, and there is no
+  ball. Risk is half the mean squared error.
+sgn_stability: >-
+  Two runs share their start and their batches, and one training example differs. The lower row
+  compares their averaged iterates. The settings are practical ones, outside conditions (8). The
+  bounds suggest slopes of −1 in n, 1/2 to 1 in k, −1/2 or less in the damping, and −1/4 or less in
+  the width.
+sgn_logdet: >-
+  The bounds use the corrected Lemma 1. The effective dimension is Σe/(τ + e) over the eigenvalues e
+  of ΣJᵀJ. Condition 1 asks the smallest of them to grow; it matters once it nears the damping τ.
+sgn_conditioning: >-
+  The target depends on the inputs' three weakest directions. Each method has one setting, tuned on
+  a grid of the same size and a seed of its own for the dotted step. The risk is the lower of the
+  last iterate's and the second-half average's. Time is the step count times the method's median
+  step.
+sgn_real: >-
+  Each split picks each method's setting on its own validation set. The networks are scored at their
+  averaged iterates. All methods share the splits, so the error bars overstate the noise between
+  them.
+sgn_sharpness: >-
+  S_eff is the largest eigenvalue of the summed loss's Hessian relative to SGN's metric. On a
+  quadratic, a step cannot raise the loss while η·S_eff ≤ 2, with or without the projection. The
+  metric only grows, so η·S_eff falls even in a run that has blown up: it speaks of one step, not of
+  the run.
+study: >-
+  Lines are means over seeds, with a band of one standard deviation. A cross marks where a run
+  diverged, and a ring a solve that missed its tolerance. S_eff is λ_max(P⁻¹H) for the P that the method
+  steps with. Its threshold is 2/η, adjusted for momentum, the schedule and clipping: above 1 in the
+  third panel, the step would diverge on the local quadratic with P held fixed.
