@@ -4,7 +4,10 @@ import numpy as np
 import pytest
 import scipy.linalg
 import torch
-from specs import run
+from specs import linear_spec, run
+
+from effsharp.experiments.spec import RunSpec
+from effsharp.experiments.training import prepare, train
 
 WIDTH, SAMPLES, STEPS, LR, DAMPING = 4, 16, 6, 0.1, 0.05
 
@@ -157,3 +160,25 @@ def test_section_5_4_has_the_papers_values():
     bounds = run(features=10, samples=200, seed=42, steps=100, probes=probes).records["bounds"]
     assert bounds["s_eff"] == pytest.approx([902.42, 258.48, 1079.76], rel=1e-4)
     assert bounds["general_bound"] == pytest.approx([2068.72, 1880.89, 1846.56], rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    "optimizer",
+    [
+        {"name": "gd"},
+        {"name": "kfac", "damping": 0.1},
+        {"name": "natural_gradient", "damping": 0.1, "fisher": "gauss_newton"},
+    ],
+)
+def test_the_recorded_clip_factor_is_what_clipping_did_to_the_step(optimizer):
+    def first_step(**clip):
+        settings = optimizer | {"lr": 0.1} | clip
+        state = prepare(RunSpec.from_dict(linear_spec(optimizer=settings, steps=1)))
+        before = torch.nn.utils.parameters_to_vector(state.learner.model.parameters())
+        train(state)
+        after = torch.nn.utils.parameters_to_vector(state.learner.model.parameters())
+        return (after - before).norm().item(), state.learner.clip_factor()
+
+    (free, _), (clipped, factor) = first_step(), first_step(clip=0.01)
+    assert clipped / free == pytest.approx(factor, rel=1e-3)
+    assert factor < 0.5

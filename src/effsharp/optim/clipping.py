@@ -3,11 +3,7 @@
 from torch import Tensor
 
 
-def clipped(direction: Tensor, limit: float | None) -> Tensor:
-    """u · min(1, limit/(‖u‖ + 10⁻⁶)), as `clip_grad_norm_` has it, without a host sync."""
-    return direction if limit is None else direction * clip_factor(direction, limit)
-
-
 def clip_factor(direction: Tensor, limit: float) -> Tensor:
+    """min(1, limit/(‖u‖ + 10⁻⁶)), as `clip_grad_norm_` has it, without a host sync."""
     norm = direction.square().sum().sqrt()  # sum adds pairwise; norm loses digits on long vectors
     return (limit / (norm + 1e-6)).clamp(max=1.0)

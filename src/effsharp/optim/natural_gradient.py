@@ -14,7 +14,7 @@ from effsharp.curvature.losses import Loss, LossFunction, Reduction
 from effsharp.curvature.per_example import empirical_fisher_rows, gauss_newton_rows
 from effsharp.curvature.preconditioner import Preconditioner
 from effsharp.curvature.vectors import Layout, trainable
-from effsharp.optim.clipping import clipped
+from effsharp.optim.clipping import clip_factor
 
 FISHERS = ("empirical_fisher", "gauss_newton", "diagonal_fisher", "block_fisher")
 
@@ -28,6 +28,9 @@ class NaturalGradient(Optimizer):
         clip: The largest norm that (F + γI)⁻¹g may have.
         reduction: "sum" for a loss that is not built in and sums over examples.
     """
+
+    clip_factor: Tensor | float = 1.0
+    """What clipping multiplied the latest direction by."""
 
     def __init__(
         self,
@@ -61,7 +64,10 @@ class NaturalGradient(Optimizer):
         with torch.enable_grad():
             graph = Graph(self._model, self._loss, batch, layout, record=True)
             metric = self._damped_fisher(graph, group["fisher"], group["damping"])
-            direction = clipped(metric.solve(graph.gradient()), group["clip"])
+            direction = metric.solve(graph.gradient())
+        if group["clip"] is not None:
+            self.clip_factor = clip_factor(direction, group["clip"])
+            direction = direction * self.clip_factor
         if not direction.isfinite().all():
             raise NonFiniteError("the natural gradient is not finite: training has diverged")
         self._latest = metric
