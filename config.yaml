@@ -593,7 +593,7 @@ experiments:
     <<: *sgn_runs
     problems: sgn_small
     methods:
-      sgn: &sgn_free {lr: 2, damping: 1}
+      sgn: {lr: 2, damping: 1}
     batch_size: 8
     steps: 1
     seeds: [0]

@@ -30,7 +30,7 @@ def measure(factor: int, folder: Path) -> str:
     listing = (folder / "plan.txt").read_text()
     if status:
         sys.exit(listing[-2000:])
-    jobs = listing.count("\nrule run:")
+    jobs = listing.count("rule run:")
     return (
         f"{factor}×: {len(Plan(config).specs):,} runs in the config, {jobs:,} in the graph, "
         f"{usage.ru_utime + usage.ru_stime:.1f} CPU s, {usage.ru_maxrss / 1e3:.0f} MB"

@@ -10,7 +10,7 @@ from effsharp.sgn_theory import choices, stability
 from effsharp.sgn_theory.setting import Setting
 from scripts.common import sgn_bounds
 from scripts.common.sgn_comparison import risk_curves, tuned_step
-from scripts.common.sgn_curves import at_end, log_slope
+from scripts.common.sgn_curves import log_slope
 from scripts.common.sgn_stability import SWEEPS, sweep
 from scripts.common.sgn_theory import constants_of, setting_of, with_constants
 
@@ -64,12 +64,12 @@ def stability_slope(results: Results, against: str) -> float:
 
 
 def final_mean(results: Results, problem: str, column: str, over: str) -> float:
-    ends = at_end(results, "sgn_logdet", "logdet", problem=problem)
+    ends = results.at_end("sgn_logdet", "logdet", problem=problem)
     return (ends[column] / ends[over]).mean()
 
 
 def damping_trade_off(results: Results) -> ArrayLike:
-    risks = at_end(results, "sgn_damping", "risk").groupby("damping")
+    risks = results.at_end("sgn_damping", "risk").groupby("damping")
     train, test = (risks[f"{split}_averaged"].mean() for split in ("train", "test"))
     return train.iloc[-1] / train.iloc[0], (test - train).iloc[-1] / (test - train).iloc[0]
 

@@ -11,9 +11,7 @@ RANK_THRESHOLD = 1e-10
 
 def sweep(results: Results) -> pd.DataFrame:
     """The loss at θ_T: here the paper reads it after the last update."""
-    records = results.records("damping_sweep", "training")
-    last = records[records["step"] == records["steps"]]
-    return summarise(last, ["damping"], ["loss"]).sort_values("damping")
+    return summarise(results.at_end("damping_sweep"), ["damping"], ["loss"]).sort_values("damping")
 
 
 def rule_of_thumb(results: Results) -> tuple[float, int, int]:

@@ -6,15 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from effsharp.reporting.results import Results
-
 BAND = "mean ± standard error over seeds"
-
-
-def at_end(results: Results, experiment: str, table: str, **where: Any) -> pd.DataFrame:
-    """The records after the last update."""
-    records = results.records(experiment, table, **where)
-    return records[records["step"] == records["steps"]]
 
 
 def log_slope(frame: pd.DataFrame, x: str, y: str) -> float:

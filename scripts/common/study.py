@@ -57,7 +57,7 @@ def curves(results: Results) -> pd.DataFrame:
 def summary(results: Results) -> pd.DataFrame:
     """One row per setting: medians over seeds at the end, and a test against the case's first."""
     data = curves(results)
-    measure = "train_loss" if uses_whole_set(results, data) else "loss"
+    measure = "train_loss" if uses_whole_set(data) else "loss"
     # `last` takes each column's last measured value.
     ends = data.groupby([*NAMES, "seed"], sort=False).last().reset_index()
     diverged = ends["status"] == "diverged"
@@ -69,10 +69,9 @@ def summary(results: Results) -> pd.DataFrame:
     return table.assign(significant=(table["p_holm"] < LEVEL).where(tested, None))
 
 
-def uses_whole_set(results: Results, data: pd.DataFrame) -> bool:
-    """Whether the final loss is `split_loss`'s, which a last mini-batch only estimates."""
-    entries = results.manifest[name_of(results)]
-    if "train_loss" not in data or not any(entry["spec"]["batch_size"] for entry in entries):
+def uses_whole_set(data: pd.DataFrame) -> bool:
+    """Whether every run ends with `split_loss`, which has neither batch noise nor dropout."""
+    if "train_loss" not in data:
         return False
     ends = data[data["status"] == "finished"].groupby("run").tail(1)
     return bool(ends["train_loss"].notna().all())

@@ -2,11 +2,11 @@
 
 from effsharp.reporting.figures import BLUE, GREEN, RED, Plot, panels
 from effsharp.reporting.results import Results
-from scripts.common.sgn_curves import BAND, Curves, at_end, with_slope
+from scripts.common.sgn_curves import BAND, Curves, with_slope
 
 
 def build(results: Results) -> Plot:
-    sweep, sizes = (at_end(results, name, "risk") for name in ("sgn_damping", "sgn_gap"))
+    sweep, sizes = (results.at_end(name, "risk") for name in ("sgn_damping", "sgn_gap"))
     sizes = sizes.assign(gap=sizes["test_averaged"] - sizes["train_averaged"])
     figure, (left, right) = panels(f"SGN: generalization of the averaged iterate ({BAND})", 2)
     for axes in (left, right):

@@ -4,7 +4,7 @@ import pandas as pd
 
 from effsharp.reporting.figures import BLUE, GREY, PURPLE, RED, Plot, panels
 from effsharp.reporting.results import Results
-from scripts.common.sgn_curves import Curves, at_end
+from scripts.common.sgn_curves import Curves
 from scripts.common.style import method_style
 
 BASELINES = {
@@ -20,7 +20,7 @@ def errors(records: pd.DataFrame, suffix: str = "") -> pd.DataFrame:
 
 
 def build(results: Results) -> Plot:
-    trained = errors(at_end(results, "sgn_real", "risk"), "_averaged")
+    trained = errors(results.at_end("sgn_real", "risk"), "_averaged")
     ridge = errors(results.records("sgn_real_ridge", "ridge")).assign(method="ridge")
     mean = errors(results.records("sgn_real_ridge", "risk")).assign(method="mean")
     candidates = pd.concat([trained, ridge, mean], ignore_index=True)

@@ -6,14 +6,15 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
 
 from effsharp.errors import InputError
 from effsharp.reporting.figures import (
-    BAND,
     BLACK,
     GREY,
     S_EFF,
     SHARPNESS,
+    UNCONVERGED,
     Plot,
     draw_seeds,
     loss_axes,
@@ -45,7 +46,7 @@ def build(results: Results) -> Plot:
     columns = ["sharpness", "load", *(["accuracy"] if "accuracy" in data else [])]
     width = 1 + len(columns)
     source = textwrap.shorten(f"Data: {study.sources(results)}", 170, placeholder=" …")
-    bands = f" ({BAND})" if data["seed"].nunique() > 1 else ""
+    bands = " (mean ± s.d. over seeds)" if data["seed"].nunique() > 1 else ""
     figure, grid = panels(f"{plain(name)}{bands}\n{plain(source)}", width, len(rows))
     figure.set_figwidth(figure.get_figwidth() + 2)
     drawn = data.assign(load_converged=data.get("s_eff_converged", np.nan))
@@ -81,12 +82,15 @@ def _draw_row(row: list[Axes], columns: list[str], data: pd.DataFrame, case: str
                 draw_seeds(
                     axes, runs[runs["step"].isin(measured)], column, "", color=color, marker=marker
                 )
-    for axes in row[1:]:
+    for axes in row:
         axes.set_xlim(row[0].get_xlim())
+        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+        axes.set_title(axes.get_title("left"), pad=9)  # room for the cross of a diverged run
     positions = np.linspace(0, len(handles) - 1, min(len(handles), MAX_LEGEND_ENTRIES))
     shown = [handles[round(position)] for position in positions]
     thinned = f"{len(shown)} of {len(handles)} settings" if len(shown) < len(handles) else ""
     title = "\n".join(filter(None, [textwrap.fill(plain(case), 34), thinned]))
+    shown += [line for axes in row for line in axes.lines if line.get_label() == UNCONVERGED][:1]
     labels = [str(handle.get_label()) for handle in shown]
     row[-1].legend(
         shown, labels, title=title, loc="upper left", bbox_to_anchor=(1.02, 1), alignment="left"

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from effsharp.reporting.results import Results
-from effsharp.reporting.tables import Table, text
+from effsharp.reporting.tables import Table, text, with_range
 from scripts.common.race import race
 from scripts.common.style import method_name
 
@@ -46,12 +46,7 @@ def build(results: Results) -> Table:
             for r in rows
         ],
         "Training loss": short(data["train"]),
-        "Test loss": [
-            "{} ({} to {})".format(
-                *short(pd.Series([r["test"], r["lowest_test"], r["highest_test"]]))
-            )
-            for r in rows
-        ],
+        "Test loss": with_range(data, "test"),
         "Seeds won": data["wins"],
         "Diverged": data["diverged"],
         "CPU s": short(data["cpu_seconds"]),

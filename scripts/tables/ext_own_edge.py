@@ -3,7 +3,7 @@
 import pandas as pd
 
 from effsharp.reporting.results import Results
-from effsharp.reporting.tables import Table, text
+from effsharp.reporting.tables import Table, text, with_range
 from scripts.common.own_edge import EDGE, SETTING, outcomes
 from scripts.common.style import method_name, problem_name
 
@@ -21,15 +21,12 @@ def build(results: Results) -> Table:
         loss=("loss", "median"),
         **{name: (name, "sum") for name in REGIMES},
     )
-    spans = zip(data["load"], data["lowest_load"], data["highest_load"], strict=True)
     shown = {
         "Problem": map(problem_name, data["problem"]),
         "Method": map(method_name, data["method"]),
         "η": data["lr"],
         "γ": data["damping"],
-        "S_eff / threshold": [
-            "{} ({} to {})".format(*(text(v, 2) for v in span)) for span in spans
-        ],
+        "S_eff / threshold": with_range(data, "load"),
         **{name.capitalize(): data[name] for name in REGIMES},
         "Last loss": [text(loss, 2) for loss in data["loss"]],
     }

@@ -1,9 +1,11 @@
 """A user's study: where each setting ends, and whether it differs from the first."""
 
+import math
+
 import pandas as pd
 
 from effsharp.reporting.results import Results
-from effsharp.reporting.tables import Table, text
+from effsharp.reporting.tables import Table, intervals, text
 from scripts.common import study
 
 _OPTIONAL = {
@@ -17,16 +19,14 @@ _OPTIONAL = {
 
 def build(results: Results) -> Table:
     data = study.summary(results)
+    quartiles = intervals(data["loss_q1"], data["loss_q3"])
     shown = {
         **({"Case": data["case"]} if data["case"].any() else {}),
         "Method": data["method"],
         "Setting": data["setting"],
         "Diverged": data["diverged"],
         "Final loss": [text(loss, 3) for loss in data["loss_median"]],
-        "Quartiles": [
-            f"[{text(low, 3)}, {text(high, 3)}]"
-            for low, high in zip(data["loss_q1"], data["loss_q3"], strict=True)
-        ],
+        **({"Quartiles": quartiles} if data["runs"].max() > 1 else {}),
         **{
             heading: [text(value, 3) for value in data[column]]
             for heading, column in _OPTIONAL.items()
@@ -39,20 +39,24 @@ def build(results: Results) -> Table:
             "p": [text(p, 2) for p in data["p"]],
             "p (Holm)": [text(p, 2) for p in data["p_holm"]],
         }
-    return Table(study.name_of(results), _note(results, data), study.for_csv(data), shown)
+    title = f"{study.name_of(results)}: loss and stability at the end of training"
+    return Table(title, _note(results, data), study.for_csv(data), shown)
 
 
 def _note(results: Results, data: pd.DataFrame) -> str:
     seeds, tests = int(data["runs"].max()), int(data["p"].notna().sum())
-    batched = any(result.spec["batch_size"] for result in results.files.values())
-    if study.uses_whole_set(results, study.curves(results)):
-        loss = "the mean over the training set in evaluation mode"
-    else:
-        loss = "that of one mini-batch" if batched else "that of the training set"
+    losses = {result.spec["loss"] for result in results.files.values()}
+    mean = " or ".join(
+        sorted({"cross-entropy" if n == "cross_entropy" else "squared error" for n in losses})
+    )
     sentences = [
         f"Data: {study.sources(results)}.",
-        f"Medians over {seeds} seed{'s' * (seeds > 1)}. The final loss is {loss}, and infinite for "
-        "a run that diverged. The other columns are the last measurements of the other runs.",
+        f"Medians over {seeds} seeds." if seeds > 1 else "One seed.",
+        f"Losses are the mean {mean} on the whole set, in evaluation mode."
+        if study.uses_whole_set(study.curves(results))
+        else "The final loss is the training loss on one batch, in training mode.",
+        "A run that diverged has an infinite final loss and is left out of the measurements, "
+        "which are the last that each probe took.",
     ]
     if tests:
         first = "the first row of its case" if data["case"].any() else "the first row"
@@ -61,9 +65,9 @@ def _note(results: Results, data: pd.DataFrame) -> str:
             f"loss, and p is from the exact two-sided Wilcoxon test, then adjusted for {tests} "
             f"test{'s' * (tests > 1)} by Holm's method."
         )
-        if (smallest := tests * 2.0 ** (1 - seeds)) >= study.LEVEL:
+        needed = math.floor(math.log2(tests / study.LEVEL)) + 2
+        if seeds < needed:
             sentences.append(
-                f"With so few seeds no adjusted p can be below {text(min(smallest, 1.0), 2)}, so "
-                f"nothing can be significant at {study.LEVEL}."
+                f"No adjusted p can fall below {study.LEVEL} with fewer than {needed} seeds."
             )
     return " ".join(sentences)

@@ -1,7 +1,7 @@
 """Table IV: final losses on the linear network, each method against SP-GD."""
 
 from effsharp.reporting.results import Results
-from effsharp.reporting.tables import Table, text
+from effsharp.reporting.tables import Table, intervals, text
 from scripts.common.regression import comparison
 from scripts.common.style import method_name
 
@@ -20,9 +20,7 @@ def build(results: Results) -> Table:
         "Method": map(method_name, data["method"]),
         "γ": data["damping"],
         "Median loss": data["median"],
-        "Quartiles": [
-            f"[{text(a, 3)}, {text(b, 3)}]" for a, b in zip(data["q1"], data["q3"], strict=True)
-        ],
+        "Quartiles": intervals(data["q1"], data["q3"]),
         "Cohen's d": [text(d, 3) for d in data["cohens_d"]],
         "p": [text(p, 2) for p in data["p"]],
         "Significant": data["significant"],

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from effsharp import __version__
 from effsharp.errors import InputError
-from effsharp.experiments.config import read_yaml
+from effsharp.experiments.config import read_config
 from effsharp.experiments.spec import RunSpec
 from effsharp.files import write_text
 from effsharp.pipeline.doctor import diagnose
@@ -34,12 +34,13 @@ def initialise_folder(arguments: argparse.Namespace) -> None:
 
 
 def print_diagnosis(arguments: argparse.Namespace) -> None:
-    for line in diagnose(arguments.config):
+    for line in diagnose(arguments.configfile):
         print(line, flush=True)
 
 
 def write_specs(arguments: argparse.Namespace) -> None:
-    for run in settled_runs(Plan(read_yaml(arguments.config)), arguments.experiment):
+    plan = Plan(read_config(arguments.config, arguments.configfile))
+    for run in settled_runs(plan, arguments.experiment):
         path = arguments.folder / Path(run.path).name
         write_text(path, json.dumps(run.spec.to_dict(), indent=2) + "\n")
         print(f"{path}\t{run.path}")
@@ -82,7 +83,6 @@ def _parser() -> argparse.ArgumentParser:
         description="Show versions, GPUs and data, check the config, and say what a run in this "
         "folder would leave out. Downloads nothing.",
     )
-    doctor.add_argument("--config", type=Path, help="default: config.yaml")
     doctor.set_defaults(command=print_diagnosis)
 
     specs = commands.add_parser(
@@ -95,6 +95,11 @@ def _parser() -> argparse.ArgumentParser:
     specs.add_argument("folder", metavar="DIR", type=Path, help="where to write the specs")
     specs.add_argument("--config", default="config.yaml", help="default: %(default)s")
     specs.set_defaults(command=write_specs)
+
+    for command in (doctor, specs):
+        command.add_argument(
+            "--configfile", metavar="FILE", type=Path, help="laid over the config, as by snakemake"
+        )
 
     run = commands.add_parser("run", help="execute one spec, without Snakemake")
     run.add_argument("spec", metavar="SPEC.json", type=Path, help="a file written by `specs`")

@@ -73,7 +73,10 @@ def test_a_messy_file_gives_the_clean_files_examples(content):
         (CLEAN.replace("980", "9_80"), "row 3, column 'mass': '9_80' is not a finite"),
         ("Title\n\n" + CLEAN.replace("980", "heavy"), "row 5, column 'mass': 'heavy' is not"),
         (CLEAN.replace("daisy", ""), "row 3, column 'species': the label is missing"),
-        (CLEAN.replace(",daisy", ""), "row 3, column 'species': the label is missing"),
+        (CLEAN.replace(",daisy", ""), "row 3, column 'species': .* only 2 of 3 cells"),
+        (CLEAN.replace("daisy", "#VALUE!"), "row 3, column 'species': the label is missing"),
+        (CLEAN.replace("980,daisy", "980,5,"), "row 3, column 4: the header has only 3"),
+        ('a,b,species\n1,"5,x\n2,6",y\n3,7,x\n', "row 2: a quote is not closed"),
         (CLEAN.replace("daisy", "Iris é"), "row 2, column 'species': .* only in letter case"),
         (CLEAN.replace("daisy", "iris é"), "column 'species': .* distinct labels, and has 1"),
         (CLEAN.replace("980", "980,5"), "row 3, column 4: the header has only 3 columns"),
@@ -87,7 +90,7 @@ def test_a_messy_file_gives_the_clean_files_examples(content):
         ("2,3,daisy\n" + CLEAN, "row 1: data stands above the header"),
         (CLEAN.replace("daisy", '"daisy'), "row 3: a quote is not closed"),
         ('a,species\n1,x\n2,"y\n3,x\n4,y\n', "row 3: a quote is not closed"),
-        (CLEAN + CLEAN, "row 5, column 'petal length': 'petal length' is not"),
+        (CLEAN + CLEAN, "row 5: the header is repeated"),
         ("a,species\n1,0.5\n2,1.5\n", "row 2, column 'species': 0.5 is no class label"),
         ("a,species\n", "has no rows below its header"),
         ("", "has no header"),
@@ -115,6 +118,17 @@ def test_columns_can_be_chosen_left_out_or_made_indicators():
     assert read(content, features=["B", "a"], **numeric).x.tolist() == [[2, 1], [4, 3]]
     with pytest.raises(InputError, match="column 'y': an input cannot also be the target"):
         read(content, features=["y"], **numeric)
+
+
+@pytest.mark.parametrize(("cell", "kind"), [("{}", {}), ("c{}", {"categorical": "a"})])
+def test_a_label_may_be_the_targets_name(cell, kind):
+    rows = [f"{cell.format(n)},{label}" for n, label in enumerate(["species", "other", "species"])]
+    assert read("\n".join(["a,species", *rows]), **kind).y.tolist() == [1, 0, 1]
+
+
+def test_a_quoted_cell_may_span_lines():
+    content = 'a,note,species\n1,"two\nlines",x\n2,,y\n'
+    assert read(content, ignore="note").x.tolist() == [[1], [2]]
 
 
 def test_numeric_labels_count_by_value():

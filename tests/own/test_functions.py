@@ -10,12 +10,14 @@ from torch import nn
 from effsharp.errors import InputError
 from effsharp.experiments.runner import execute
 from effsharp.experiments.spec import RunSpec
+from effsharp.experiments.training import prepare
 from effsharp.pipeline.plan import Plan
 
 MINE = """
 import numpy as np, torch
 from torch import nn
 torch.manual_seed(123)
+np.random.seed(123)
 
 def data(noise=0.0):
     x = np.random.randn(12, 3)
@@ -47,6 +49,12 @@ class Lazy(nn.Sequential):
 
 def embedding(outputs):
     return nn.Sequential(nn.Embedding(5, 2), nn.Flatten(), nn.Linear(6, outputs))
+
+def hidden(n_in, hidden_size, n_out=1):
+    return net(n_in, n_out, hidden_size)
+
+def nadam(parameters):
+    return torch.optim.NAdam(parameters)
 
 def too_wide():
     return net(3, 2)
@@ -140,10 +148,48 @@ def test_other_kinds_of_model_and_data_are_measured_without_a_trace(changes):
     assert measured["training"]["loss"] == plain["training"]["loss"]
 
 
-def test_the_seed_decides_a_run_although_the_file_seeds_torch():
-    Path("mine.py").write_text(MINE + "# not loaded before\n")
-    first, again, other = (records(seeds=[seed])["training"]["loss"] for seed in (0, 0, 1))
-    assert first == again != other
+def test_the_seed_decides_a_run_although_the_file_seeds_the_generators():
+    def start(seed, edit):
+        # Each job loads the file anew.
+        Path("mine.py").write_text(f"{MINE}# {edit}\n")
+        run = prepare(specs(seeds=[seed])[0])
+        return run.dataset.checksum(), next(run.learner.model.parameters()).sum().item()
+
+    first, again, other = start(0, "a"), start(0, "b"), start(1, "c")
+    assert first == again
+    assert not set(first) & set(other)
+
+
+def test_listed_probes_are_added_to_those_that_the_figure_needs():
+    def labels(probes):
+        return set(specs(probes=probes)[0].probes)
+
+    assert labels({"p": "mine.py:vandal"}) == {"p", "effective_sharpness", "split_loss"}
+    assert labels(["sharpness"]) == {"sharpness", "split_loss"}
+    assert labels([]) == set()
+
+
+@pytest.mark.parametrize("batch_size", [None, 4])
+@pytest.mark.parametrize("samples", [None, 6])
+def test_the_same_steps_are_equally_stable_under_a_summed_and_a_mean_loss(batch_size, samples):
+    def load(loss, lr):
+        found = records(
+            data={"name": "mine.py:data", "samples": 12},
+            loss=loss,
+            batch_size=batch_size,
+            methods={"gd": {"lr": lr}},
+            probes={"effective_sharpness": {"samples": samples, "tol": 1e-8}},
+        )["effective_sharpness"]
+        return found["s_eff"][-1] / found["threshold"][-1]
+
+    assert load("half_squares", 0.2 / (batch_size or 12)) == pytest.approx(load("mse", 0.1))
+
+
+def test_kfac_and_sgn_can_share_a_study():
+    methods = {name: {"lr": 0.01, "damping": 1} for name in ("kfac", "sgn")}
+    for spec in specs(loss="half_squares", methods=methods):
+        losses = execute(spec).records["training"]["loss"]
+        assert losses[-1] < losses[0]
 
 
 def test_arguments_and_names_are_axes_of_the_grid():
@@ -206,6 +252,11 @@ def test_a_run_is_named_by_the_content_of_its_files():
         ("data: table.xlsx", "Your own is FILE.py:FUNCTION, FILE.csv or FILE.npz"),
         ("data: t.csv", r"data\.target: this key is required"),
         ("loss: cross_entropy", "must give one class number"),
+        ("model: mine.py:hidden", "missing a required argument: 'hidden_size'"),
+        ("methods: {own: mine.py:nadam}", r"NAdam is not known.*probes: \[sharpness\]"),
+        ("methods: {sgd: {lr: 1}}", "sgd is called gd here"),
+        ("methods: {sgn: {lr: 1, damping: 1}}", "study: sgn .* needs `loss: half_squares`"),
+        ("probes: [accuracy]", "study: probes.accuracy: accuracy needs class labels"),
         ("batch_size: 4", "give its `samples`"),
         ("problems: other", "give either problems, or data, model and loss"),
         ("loss: null", r"study\.loss: this key is required"),

@@ -11,6 +11,7 @@ from latex import compile_tables
 
 import effsharp
 from effsharp.errors import InputError
+from effsharp.experiments.config import clashes
 from effsharp.experiments.runner import execute_to_file
 from effsharp.pipeline.plan import Plan
 from effsharp.reporting.results import Results
@@ -42,7 +43,9 @@ def test_the_table_pairs_seeds_and_keeps_diverged_runs():
     found = table.build(build()).data
     final = effsharp.load_experiment("mine").query("step == 8")
     first, wild, clipped = (final[final["lr"] == lr]["loss"].to_numpy() for lr in (0.01, 1e6, 0.1))
-    assert found["loss_median"].tolist() == [np.median(first), np.inf, np.median(clipped)]
+    assert found["loss_median"].tolist() == pytest.approx(
+        [np.median(first), np.inf, np.median(clipped)]
+    )
     assert found["diverged"].tolist() == [0, 4, 0]
     assert found["wins"].tolist()[1:] == [(wild < first).sum(), (clipped < first).sum()]
     ranks = np.abs(clipped - first).argsort().argsort() + 1
@@ -50,6 +53,25 @@ def test_the_table_pairs_seeds_and_keeps_diverged_runs():
     exact = np.mean(np.array(signed) >= abs(ranks @ np.sign(clipped - first)))
     assert found["p"].tolist()[1:] == pytest.approx([2 / 16, exact])
     assert found["p_holm"][1] == pytest.approx(2 * 2 / 16)
+
+
+def test_the_final_loss_has_no_dropout_in_it():
+    Path("m.py").write_text(
+        "from torch import nn\ndef net(n): return nn.Sequential(nn.Dropout(0.5), nn.Linear(n, 1))"
+    )
+    summary = table.build(build(model="m.py:net", seeds=[0], methods={"gd": {"lr": 0.1}}))
+    (evaluated,) = effsharp.load_experiment("mine", "split_loss")["train"]
+    noisy = effsharp.load_experiment("mine")["loss"].iloc[-1]
+    assert summary.data["loss_median"].item() == evaluated != noisy
+
+
+def test_another_file_is_laid_over_the_config_and_a_clash_of_names_is_told():
+    build(seeds=[0, 1])
+    Path("fewer.yaml").write_text("experiments: {mine: {seeds: [1]}}")
+    assert set(effsharp.load_experiment("mine", configfile="fewer.yaml")["seed"]) == {1}
+    assert not list(clashes(["config.yaml", "fewer.yaml"]))
+    Path("own.yaml").write_text(Path("config.yaml").read_text())
+    assert "'mine' too" in next(clashes(["config.yaml", "own.yaml"]))
 
 
 def test_holm_steps_down():

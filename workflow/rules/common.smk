@@ -1,7 +1,9 @@
 # The plan, and what Snakemake shows of it.
 
+from snakemake.logging import logger
+
 from effsharp.errors import InputError
-from effsharp.experiments.config import read_yaml
+from effsharp.experiments.config import clashes
 from effsharp.experiments.sources import source_files, write_checksums
 from effsharp.pipeline import jobs, reporter, terminal
 from effsharp.pipeline.build import CLAIMS_TABLE, Build, any_of, verdicts_file
@@ -13,8 +15,8 @@ from effsharp.pipeline.resolver import Resolver
 DOWNLOAD_OUTCOME = "results/downloads/{dataset}.txt"
 
 try:
-    for path in workflow.configfiles:
-        read_yaml(path)
+    for clash in clashes(workflow.configfiles):
+        logger.warning(clash)
     PLAN = Plan(config)
     RESOLVER = Resolver(
         PLAN,

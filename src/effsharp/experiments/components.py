@@ -46,6 +46,10 @@ class Component(Schema):
         """These settings, with whatever depends on this machine's files made explicit."""
         return self
 
+    def misfit(self, spec: RunSpec) -> str | None:
+        """Why this part cannot be used in this run, if planning can tell."""
+        return None
+
     def identity(self) -> dict[str, Any]:
         """What enters the hash. Without defaults, so that a new field keeps old results valid."""
         changed = self.model_dump(mode="json", exclude_defaults=True)

@@ -1,7 +1,7 @@
 """The schema of `config.yaml`, and reading it."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -29,6 +29,10 @@ def _labelled(probes: Any) -> Any:
     return dict.fromkeys(names) if all(isinstance(name, str) for name in names) else probes
 
 
+def _named(settings: Any) -> Any:
+    return {"name": settings} if isinstance(settings, str) else settings
+
+
 def _plain_name(name: str) -> str:
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]*", name):
         raise ValueError("a name is a letter from A to Z, then such letters, digits, _ and -")
@@ -36,6 +40,7 @@ def _plain_name(name: str) -> str:
 
 
 Name = Annotated[str, AfterValidator(_plain_name)]
+Part = Annotated[dict[str, Any] | None, BeforeValidator(_named)]
 _SOME = (BeforeValidator(as_list), AfterValidator(_distinct), Field(min_length=1))
 
 
@@ -53,7 +58,7 @@ class Experiment(Schema):
     loss: LossName | None = None
     precision: Precision | None = None
     """These four define a problem in place, instead of `problems`."""
-    methods: dict[str, dict[str, Any] | None] = Field(min_length=1)
+    methods: dict[str, Part] = Field(min_length=1)
     steps: PositiveInt | None = None
     epochs: PositiveInt | None = None
     batch_size: Annotated[list[PositiveInt | None], *_SOME] = Field(default=[None])
@@ -62,9 +67,7 @@ class Experiment(Schema):
     threads: PositiveInt = 1
     resources: dict[str, Any] = Field(default_factory=dict)
     seeds: Annotated[list[Seed], *_SOME]
-    probes: Annotated[dict[Name, dict[str, Any] | None], BeforeValidator(_labelled)] = Field(
-        default_factory=dict
-    )
+    probes: Annotated[dict[Name, Part], BeforeValidator(_labelled)] = Field(default_factory=dict)
 
     def own_problem(self) -> dict[str, Any]:
         return self.model_dump(include=set(Problem.model_fields), exclude_none=True)
@@ -153,3 +156,29 @@ def read_yaml(path: str | Path) -> Any:
             return yaml.load(stream, _UniqueKeyLoader)
     except (OSError, yaml.YAMLError) as error:
         raise InputError(f"Cannot read {path}: {error}") from None
+
+
+def read_config(path: str | Path, overlay: str | Path | None = None) -> Any:
+    """The config with another file laid over it, as Snakemake's `--configfile` does."""
+    return _merged(read_yaml(path), read_yaml(overlay)) if overlay else read_yaml(path)
+
+
+def _merged(base: Any, changes: Any) -> Any:
+    if not (isinstance(base, Mapping) and isinstance(changes, Mapping)):
+        return changes
+    return {**base, **{key: _merged(base.get(key), value) for key, value in changes.items()}}
+
+
+def clashes(paths: Iterable[str | Path]) -> Iterator[str]:
+    """Warnings of whole experiments in later config files that earlier ones would swallow."""
+    defined: dict[str, str | Path] = {}
+    for path in paths:
+        content = read_yaml(path)
+        experiments = content.get("experiments") if isinstance(content, Mapping) else None
+        for name, keys in experiments.items() if isinstance(experiments, Mapping) else ():
+            is_whole = isinstance(keys, Mapping) and {"methods", "seeds"} <= keys.keys()
+            if defined.setdefault(name, path) != path and is_whole:
+                yield (
+                    f"{Path(defined[name]).name} has an experiment {name!r} too, and "
+                    f"{Path(path).name} changes that one. For a study of your own, rename it."
+                )

@@ -105,7 +105,6 @@ def _cells(
     where: str,
 ) -> Iterator[_Cell]:
     probes = _probes_by_method(experiment, where)
-    takes_defaults = not experiment.problems and "probes" not in experiment.model_fields_set
     resources = validate(Resources, experiment.resources, f"{where}.resources")
     shared = experiment.model_dump(include={"sampling", "device", "threads"})
     for problem, tasks in problems.items():
@@ -121,17 +120,25 @@ def _cells(
             at = f"{where}.methods.{method}"
             for settings, candidate in _candidates(given, method, run, contest, earlier, at):
                 optimizers = variants(Optimizer, settings, at, method)
-                own = _default_probes(steps, optimizers[0]) if takes_defaults else probes[method]
+                own = probes[method] | _default_probes(experiment, probes, steps, optimizers[0])
                 seeds, probed = experiment.seeds, run | {"probes": own}
                 yield _Cell(problem, method, probed, optimizers, seeds, resources, candidate)
 
 
-def _default_probes(steps: int, optimizer: Optimizer) -> dict[str, Probe]:
-    """All that a study's figure and table show, at about 50 steps."""
+def _default_probes(
+    experiment: Experiment, given: Mapping[str, dict[str, Probe]], steps: int, optimizer: Optimizer
+) -> dict[str, Probe]:
+    """For a problem defined in place: what its figure and table need and it does not list."""
+    if experiment.problems or ("probes" in experiment.model_fields_set and not experiment.probes):
+        return {}
+    listed = {*experiment.probes, *(p.name for probes in given.values() for p in probes.values())}
     schedule = {"every": max(steps // 50, 1), "at": [-1], "tol": 1e-3}
-    settings: dict[str, dict[str, Any]] = {"sharpness": schedule, "split_loss": {}}
-    if optimizer.has_preconditioner:
-        settings = {"effective_sharpness": schedule | {"raw": True}, "split_loss": {}}
+    settings: dict[str, dict[str, Any]] = {} if "split_loss" in listed else {"split_loss": {}}
+    if not listed & {"sharpness", "effective_sharpness"}:
+        if optimizer.has_preconditioner:
+            settings["effective_sharpness"] = schedule | {"raw": True}
+        else:
+            settings["sharpness"] = schedule
     return {name: parse(Probe, own, name, name) for name, own in settings.items()}
 
 

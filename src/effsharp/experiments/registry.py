@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from effsharp.errors import InputError
-from effsharp.experiments.components import Component, Data
+from effsharp.experiments.components import Component, Data, Optimizer
 from effsharp.experiments.validation import unknown, validate
 
 C = TypeVar("C", bound=Component)
+_USUAL_NAMES = {"sgd": "gd", "ngd": "natural_gradient"}
 _READERS = {".csv": "csv", ".tsv": "csv", ".txt": "csv", ".npz": "npz"}
 
 
@@ -45,6 +46,8 @@ def resolve(
     elif kind is Data and (reader := _READERS.get(Path(str(name)).suffix.lower())):
         name, values = reader, {"path": name, **values}
     if name not in available(kind):
+        if kind is Optimizer and (own := _USUAL_NAMES.get(str(name))):
+            raise InputError(f"{where}: {name} is called {own} here: add `name: {own}`.")
         others = "FILE.py:FUNCTION" + ", FILE.csv or FILE.npz" * (kind is Data)
         fault = unknown(kind.__name__.lower(), name, available(kind))
         raise InputError(f"{where}: {fault} Your own is {others}.")

@@ -68,7 +68,7 @@ def read_result(path: str | Path) -> Result:
         raise InputError(f"The result file {path} is corrupt ({error}). {remedy}") from None
     found = content.get("format_version") if isinstance(content, dict) else None
     if not isinstance(found, int):
-        raise InputError(f"{path} is not a result file: it has no format version. {remedy}")
+        raise InputError(f"{path} is not a result file: it has no format version.")
     if found > FORMAT_VERSION:
         raise InputError(
             f"{path} has format {found}, and this effsharp reads up to {FORMAT_VERSION}. "

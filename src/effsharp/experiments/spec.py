@@ -64,6 +64,8 @@ class RunSpec(Schema):
             raise ValueError(f"{self.data.name} needs the loss {allowed}, not {self.loss!r}")
         if {self.data.is_images, self.model.takes_images} == {True, False}:
             raise ValueError(f"the model {self.model.name} does not fit {self.data.name}")
+        if misfit := self.optimizer.misfit(self):
+            raise ValueError(misfit)
         size = self.data.training_size()
         if self.has_epochs and size is None:
             raise ValueError(
@@ -80,11 +82,8 @@ class RunSpec(Schema):
         for label, probe in self.probes.items():
             if size and isinstance(probe, CurvatureProbe) and (probe.samples or 0) > size:
                 raise ValueError(f"probes.{label}.samples is {probe.samples}, of {size} examples")
-            if probe.name == "effective_sharpness" and not self.optimizer.has_preconditioner:
-                raise ValueError(
-                    f"probes.{label}: the preconditioner of {self.optimizer.name} is not known, "
-                    "so list the other methods under `only`"
-                )
+            if misfit := probe.misfit(self):
+                raise ValueError(f"probes.{label}: {misfit}")
             if label == TRAINING:
                 raise ValueError(f"a probe cannot be called {TRAINING!r}")
             others = self.probes.keys() - {label}

@@ -54,7 +54,7 @@ def _set_up_cuda() -> None:
     if not torch.cuda.is_available():
         raise InputError(
             "This run needs CUDA, and PyTorch finds no CUDA device on this machine. It does not "
-            "fall back to the CPU: the default profile builds the reduced size there."
+            "fall back to the CPU: for that, set `device: cpu`, or take CIFAR-10's reduced size."
         )
     torch.backends.cudnn.benchmark = True
     # Convolutions would otherwise round to 10 bits, which is coarser than the solves' tolerance.

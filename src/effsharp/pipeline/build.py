@@ -131,6 +131,8 @@ class Build:
             names = {a.name: None for a in self.catalogue.artifacts.values()}
             affected = ", ".join(name for name in names if self.left_out.get(name) == reason)
             remarks.append(f"Left out: {affected}.\n{reason}")
+        if STUDIES in self._asked() and not self.catalogue.targets[STUDIES]:
+            remarks.append("The config has no experiment of your own. Is `--configfile` missing?")
         if not self.plan.config.cuda and "cifar" in self.requested_topics() and visible_gpus():
             remarks.append(
                 "This machine has a GPU. `snakemake cifar --workflow-profile gpu` runs CIFAR-10 "

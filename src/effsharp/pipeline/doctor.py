@@ -7,7 +7,7 @@ from pathlib import Path
 
 from effsharp import __version__
 from effsharp.experiments import cifar_files
-from effsharp.experiments.config import read_yaml
+from effsharp.experiments.config import read_config
 from effsharp.experiments.storage import data_root
 from effsharp.pipeline.build import Build
 from effsharp.pipeline.download import is_offline
@@ -19,8 +19,8 @@ from effsharp.pipeline.resolver import Resolver
 _PACKAGES = ("torch", "snakemake", "asdfghjkl", "numpy", "scipy", "pandas", "matplotlib")
 
 
-def diagnose(config: Path | None) -> Iterator[str]:
-    """Lines of text. Without `config`, the folder's own is used, or else the one that ships."""
+def diagnose(overlay: Path | None) -> Iterator[str]:
+    """Lines of text, on the folder's config or, if it has none, the one that ships."""
     yield "Versions"
     yield _line("effsharp", __version__)
     yield _line("python", platform.python_version())
@@ -28,13 +28,13 @@ def diagnose(config: Path | None) -> Iterator[str]:
     yield "\nGPU"
     yield from _gpus()
     own = Path("config.yaml")
-    path = config or (own if own.exists() else workflow_root() / own)
-    plan = Plan(read_yaml(path))
-    yield f"\nData, in {data_root().absolute()}"
+    plan = Plan(read_config(own if own.exists() else workflow_root() / own, overlay))
+    yield "\nData"
+    yield _line("folder", str(data_root().absolute()))
     yield from _data(plan)
-    yield f"\nA run of {path}"
-    if not (config or own.exists()):
-        yield "  This folder has no config.yaml. `effsharp init DIR` makes one that has."
+    yield "\nA run here"
+    if not own.exists():
+        yield "  This folder has no config.yaml. The rest holds for one from `effsharp init DIR`."
     yield from _outlook(plan)
 
 
@@ -86,6 +86,6 @@ def _outlook(plan: Plan) -> Iterator[str]:
     possible = [a for a in build.artifacts_of("all") if build.is_possible(a)]
     figures = sum(artifact.kind == "figures" for artifact in possible)
     tables = len(possible) - figures
-    yield f"  The config is valid. `snakemake` would build {figures} figures and {tables} tables."
+    yield f"  The config is valid. To build: figures, {figures}; tables, {tables}."
     for remark in build.remarks():
         yield "  " + remark.replace("\n", "\n    ")

@@ -1,12 +1,15 @@
 """Making `snakemake --report` write one page that reads from top to bottom."""
 
+from pathlib import Path
 from typing import Any
 
+from snakemake.logging import logger
 from snakemake.report import html_reporter
 from snakemake_interface_report_plugins.registry import ReportPluginRegistry
 
 from effsharp.errors import InputError
 from effsharp.pipeline.build import CLAIMS_TABLE, Build, verdicts_file
+from effsharp.pipeline.catalogue import record_file
 
 
 def install(build: Build) -> None:
@@ -51,3 +54,12 @@ def _write(build: Build, dag: Any, output: str) -> None:
         write_report(template, chapters, f"{CLAIMS_TABLE}.csv", stale_verdicts, output)
     except InputError as error:
         raise SystemExit(str(error)) from None
+    finally:
+        build.left_out.clear()  # the page itself lists what is not built
+    logger.info(f"Wrote {output}.")
+    known = set(build.catalogue.names("figures") + build.catalogue.names("tables"))
+    if others := sorted({path.stem for path in Path().glob(record_file("*", "*"))} - known):
+        logger.warning(
+            f"The config lacks {', '.join(others)}, and so does the report. "
+            "Is `--configfile` missing?"
+        )

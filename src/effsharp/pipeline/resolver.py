@@ -26,8 +26,8 @@ class Obstacle:
 
 NO_GPU = Obstacle(
     "it needs a GPU, and no result is archived",
-    "These runs need a GPU. Either run with `--workflow-profile gpu` (or `slurm`) where "
-    f"there is one, or put the result files of such a run under {ARCHIVE_FOLDER}/.",
+    "These runs need a GPU, as their experiment has `device: cuda`. Run with `--workflow-profile "
+    f"gpu` (or `slurm`) where there is one, or put their result files under {ARCHIVE_FOLDER}/.",
 )
 NOT_IN_CONFIG = Obstacle(
     "the config lacks an experiment that it reads",

@@ -21,6 +21,10 @@ _FAILURES_SHOWN = 5
 _NAMES_SHOWN = 4
 _NOUNS = {"run": "run", "run_cuda": "GPU run", "figure": "figure", "table": "table"}
 _PASSED_ON = ("Nothing to be done", "Terminating processes", "Will exit after")
+_UNKNOWN_TARGET = (
+    "`snakemake --list-target-rules` names the targets. A study gives figures/NAME.pdf and "
+    "paper_tables/NAME.tex; if it is in a file of its own, add `--configfile FILE`."
+)
 _REPLACED = ("At least one job did not complete", "Exiting because a job execution failed")
 
 
@@ -47,6 +51,7 @@ class Terminal(logging.Filter):
         self._running: dict[int, tuple[str, list[str]]] = {}
         self._built: dict[str, list[str]] = {rule: [] for rule in _NOUNS}
         self._causes: Counter[str] = Counter()
+        self._advice = ""
         self._failed_logs: list[str] = []
 
     def filter(self, record: logging.LogRecord) -> bool:
@@ -69,6 +74,8 @@ class Terminal(logging.Filter):
             self._fail(fields.get("job_error_info", [fields]))
         elif record.levelno >= logging.WARNING or str(record.msg).startswith(_PASSED_ON):
             self._is_complete |= str(record.msg).startswith(_PASSED_ON[0])
+            if fields.get("exception") == "MissingRuleException":
+                self._advice = _UNKNOWN_TARGET
             if self._bar is not None:
                 self._bar.clear()
             shown_already = (FAILURE, *_REPLACED) if self._failed_logs else (FAILURE,)
@@ -78,7 +85,7 @@ class Terminal(logging.Filter):
     def close(self) -> None:
         if self._bar is not None:
             self._bar.close()
-        lines = [self._built_line(), self._failed_line(), self._claims_line()]
+        lines = [self._built_line(), self._failed_line(), self._claims_line(), self._advice]
         for paragraph in filter(None, ["\n".join(filter(None, lines)), *self._build.remarks()]):
             print(f"\n{paragraph}", file=self._stream)
 

@@ -18,6 +18,7 @@ BLUE, ORANGE, GREEN, RED = "#0072B2", "#E69F00", "#009E73", "#D55E00"
 PURPLE, SKY, BLACK, GREY = "#CC79A7", "#56B4E9", "#000000", "#888888"
 S_EFF = r"$S_\mathrm{eff}$"
 SHARPNESS = r"$\lambda_\max(H)$"
+UNCONVERGED = "solve did not converge"
 BAND = "mean ± s.d. over seeds; bands end at the lowest seed"
 
 
@@ -92,8 +93,9 @@ def _mark_unconverged(axes: Axes, records: pd.DataFrame, column: str) -> None:
     if f"{column}_converged" in records:
         loose = records[records[f"{column}_converged"].eq(False) & records[column].notna()]
         if len(loose):
-            label = "solve did not converge"
-            axes.plot(loose["step"], loose[column], "o", color=BLACK, fillstyle="none", label=label)
+            axes.plot(
+                loose["step"], loose[column], "o", color=BLACK, fillstyle="none", label=UNCONVERGED
+            )
 
 
 def loss_axes(axes: Axes, title: str, losses: pd.DataFrame) -> None:

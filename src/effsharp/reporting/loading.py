@@ -5,7 +5,7 @@ from pathlib import Path
 import pandas as pd
 
 from effsharp.errors import InputError
-from effsharp.experiments.config import read_yaml
+from effsharp.experiments.config import read_config
 from effsharp.experiments.result_file import RUNS_FOLDER, read_result
 from effsharp.pipeline.plan import Plan
 from effsharp.pipeline.resolver import finished_result, settled_runs
@@ -35,13 +35,14 @@ def load_results(path: str | Path = RUNS_FOLDER, table: str | None = "training")
 
 
 def load_experiment(
-    name: str, table: str | None = "training", config: str | Path = "config.yaml"
+    name: str, table: str | None = "training", configfile: str | Path | None = None
 ) -> pd.DataFrame:
     """Like `load_results`, for the runs that the config now gives this experiment.
 
-    Call it in the workflow's folder. `problem` and `method` hold the config's names.
+    Call it in the workflow's folder. `configfile` is laid over `config.yaml`, as by Snakemake.
+    `problem` and `method` hold the config's names.
     """
-    runs = settled_runs(Plan(read_yaml(config)), name)
+    runs = settled_runs(Plan(read_config("config.yaml", configfile)), name)
     return _frame(Results({name: [run.entry(finished_result(run)) for run in runs]}), name, table)
 
 

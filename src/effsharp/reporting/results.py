@@ -90,6 +90,11 @@ class Results:
         records = self.records(experiment, table, **where)
         return records[records["step"] == records["steps"] - 1]
 
+    def at_end(self, experiment: str, table: str = "training", **where: Any) -> pd.DataFrame:
+        """The records at θ_T, after the last update."""
+        records = self.records(experiment, table, **where)
+        return records[records["step"] == records["steps"]]
+
     def file(self, path: str) -> Result:
         if path not in self.files:
             self.files[path] = read_result(path)

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -78,6 +78,16 @@ def plus_minus(frame: pd.DataFrame, name: str, style: str | None = None) -> list
 
     pairs = zip(frame[f"{name}_mean"], frame[f"{name}_sd"], strict=True)
     return [f"{cell(mean)} ± {cell(sd)}" for mean, sd in pairs]
+
+
+def intervals(lower: Iterable[float], upper: Iterable[float]) -> list[str]:
+    return [f"[{text(a, 3)}, {text(b, 3)}]" for a, b in zip(lower, upper, strict=True)]
+
+
+def with_range(frame: pd.DataFrame, name: str) -> list[str]:
+    """`value (lowest to highest)` from the columns `NAME`, `lowest_NAME` and `highest_NAME`."""
+    spans = frame[[name, f"lowest_{name}", f"highest_{name}"]].to_numpy().tolist()
+    return ["{} ({} to {})".format(*(text(value, 2) for value in span)) for span in spans]
 
 
 def summarise(frame: pd.DataFrame, by: list[str], columns: list[str]) -> pd.DataFrame:

@@ -51,7 +51,7 @@ class Settings(DataFile):
         mark = self.decimal or decimal_mark(sheet, numeric)
         x, y = np.hsplit(read_numbers(sheet, numeric, mark, targets), [len(inputs)])
         for column in categorical:
-            numbers, names = read_labels(sheet, column, mark)
+            numbers, names = read_labels(sheet, column, mark, is_target=False)
             if x.size + len(x) * len(names) > MAX_VALUES:
                 raise InputError(
                     f"{sheet.place(sheet.header_row, column)}: its {len(names):,} labels bring "
@@ -60,10 +60,10 @@ class Settings(DataFile):
             x = np.hstack([x, numbers[:, None] == np.arange(len(names))])
         notes = [
             f"{len(x)} rows below the header in row {sheet.header_row}",
-            f"{x.shape[1]} inputs",
+            f"{x.shape[1]} input{'s' * (x.shape[1] > 1)}",
         ]
         if self.classes:
-            y, names = read_labels(sheet, targets[0], mark)
+            y, names = read_labels(sheet, targets[0], mark, is_target=True)
             notes.append(describe_classes(names))
         return Arrays(x, y, f"{path.name}: {', '.join(notes)}")
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import re
 from typing import TYPE_CHECKING
 
 from effsharp.errors import InputError
@@ -11,6 +12,9 @@ from effsharp.experiments.own.factory import Factory
 
 if TYPE_CHECKING:
     from torch import nn
+
+# A parameter with such a name is never the data's size, so the config must give it.
+_INNER_SIZE = re.compile("hid|width|depth|layer|units")
 
 
 class Settings(Model, Factory):
@@ -34,7 +38,9 @@ class Settings(Model, Factory):
         ]
         sizes = {"inputs": inputs, "outputs": outputs}
         named = {p.name: sizes[p.name] for p in unset if p.name in sizes}
-        required = (p.name for p in unset if p.default is p.empty)
+        required = (
+            p.name for p in unset if p.default is p.empty and not _INNER_SIZE.search(p.name)
+        )
         model = self.call(function, **named or dict(zip(required, sizes.values(), strict=False)))
         if not isinstance(model, nn.Module):
             raise InputError(f"{self.function} gave {type(model).__name__}, not a torch.nn.Module.")

@@ -26,6 +26,10 @@ class Settings(Optimizer):
 
     def build(self, model: nn.Module, loss_fn: Loss, steps: int) -> Learner:
         from effsharp.experiments.learner import BatchLearner
-        from effsharp.optim.kfac import KFAC
+        from effsharp.experiments.losses import half_squares
+        from effsharp.optim.kfac import KFAC, Likelihood
 
-        return BatchLearner(model, loss_fn, KFAC(model, loss_fn, **dict(self)))
+        likelihood: Likelihood | None = "gaussian" if loss_fn is half_squares else None
+        return BatchLearner(
+            model, loss_fn, KFAC(model, loss_fn, likelihood=likelihood, **dict(self))
+        )

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Literal
 
 from pydantic import PositiveFloat, PositiveInt
 
-from effsharp.errors import InputError
 from effsharp.experiments.components import Optimizer
 
 if TYPE_CHECKING:
     from torch import nn
 
     from effsharp.experiments.learner import Learner, Loss
+    from effsharp.experiments.spec import RunSpec
 
 
 class Settings(Optimizer):
@@ -24,11 +24,13 @@ class Settings(Optimizer):
     form: Literal["auto", "dense", "low_rank", "sketch"] = "auto"
     sketch_size: PositiveInt = 32
 
+    def misfit(self, spec: RunSpec) -> str | None:
+        if spec.loss != "half_squares":
+            return "sgn sums its loss over the batch, so it needs `loss: half_squares`"
+        return None
+
     def build(self, model: nn.Module, loss_fn: Loss, steps: int) -> Learner:
         from effsharp.experiments.learner import BatchLearner
-        from effsharp.experiments.losses import half_squares
         from effsharp.optim.sgn import SGN
 
-        if loss_fn is not half_squares:
-            raise InputError("sgn sums its loss over the batch, so it needs `loss: half_squares`.")
         return BatchLearner(model, loss_fn, SGN(model, **dict(self)))

@@ -9,7 +9,8 @@ import numpy as np
 from effsharp.errors import InputError
 
 MAX_CLASSES = 10_000
-MISSING = frozenset(["", "na", "n/a", "#n/a", "nan", "null", "?"])
+_SPREADSHEET_ERRORS = {"#n/a", "#value!", "#div/0!", "#ref!", "#name?", "#num!", "#null!"}
+MISSING = frozenset(["", "na", "n/a", "nan", "null", "?"]) | _SPREADSHEET_ERRORS
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,8 @@ def number_labels(
                     "`loss: mse`."
                 )
         elif label.casefold() in MISSING:
-            raise InputError(f"{place(index)}: the label is missing ({label!r}).")
+            hint = " If that is a real label, spell it otherwise." * bool(label)
+            raise InputError(f"{place(index)}: the label is missing ({label!r}).{hint}")
         elif (other := spellings.setdefault(label.casefold().rstrip("."), label)) != label:
             raise InputError(
                 f"{place(index)}: {label!r} differs from the label {other!r} only in letter "

@@ -62,7 +62,9 @@ def read_numbers(
     return np.frombuffer(values).reshape(count, len(columns))
 
 
-def read_labels(sheet: Sheet, column: int, mark: Mark) -> tuple[np.ndarray, list[str]]:
+def read_labels(
+    sheet: Sheet, column: int, mark: Mark, is_target: bool
+) -> tuple[np.ndarray, list[str]]:
     """Class numbers and names. Labels that are all numbers count by value, so 1 is 1.0."""
     rows, labels = zip(*((row, cells[column]) for row, cells in sheet.rows()), strict=True)
 
@@ -72,9 +74,9 @@ def read_labels(sheet: Sheet, column: int, mark: Mark) -> tuple[np.ndarray, list
     for spelling in (mark, OTHER[mark]):
         values = {text: v for text in set(labels) if (v := parse(text, spelling)) is not None}
         if len(values) == len(set(labels)):
+            if not is_target and not all(value.is_integer() for value in values.values()):
+                break
             return number_labels([values[text] for text in labels], place)
-    if sheet.names[column] in labels:
-        raise InputError(f"{place(labels.index(sheet.names[column]))}: the header is repeated.")
     return number_labels(labels, place)
 
 
@@ -91,4 +93,7 @@ def _fault(cell: str, mark: Mark, is_target: bool) -> str:
         if is_target
         else "list the column under `categorical` or `ignore`"
     )
-    return f"{cell[:60]!r} is not a finite number. Correct it, or {remedy}."
+    return (
+        f"{cell[:60]!r} is not a finite number. Correct the cell, delete the row if it is no "
+        f"example, or {remedy}."
+    )

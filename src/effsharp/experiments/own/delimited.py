@@ -5,6 +5,7 @@ import csv
 import io
 import itertools
 import re
+import statistics
 import unicodedata
 from collections.abc import Iterator
 from contextlib import suppress
@@ -34,6 +35,8 @@ class Sheet:
     delimiter: str
     header_row: int
     names: list[str]
+    lengths: set[int]
+    """How many cells a row may have: some programs end each line with empty ones."""
 
     def place(self, row: int, column: int) -> str:
         name = self.names[column]
@@ -57,12 +60,20 @@ class Sheet:
         for number, cells in _rows(self.path, self.text, self.delimiter, width):
             if number <= self.header_row:
                 continue
-            if any(cells[width:]):
+            # One cell too few or too many shifts the others into the wrong columns.
+            if len(cells) < width:
                 raise InputError(
-                    f"{self.path}, row {number}, column {_width(cells)}: the header has only "
+                    f"{self.place(number, len(cells))}: the value is missing, as the row has only "
+                    f"{len(cells)} of {width} cells."
+                )
+            if any(cells[width:]) or len(cells) not in self.lengths:
+                raise InputError(
+                    f"{self.path}, row {number}, column {len(cells)}: the header has only "
                     f"{width} columns. A cell that holds {self.delimiter!r} needs quotes."
                 )
-            yield number, cells[:width] + [""] * (width - len(cells))
+            if cells[:width] == self.names:
+                raise InputError(f"{self.path}, row {number}: the header is repeated.")
+            yield number, cells[:width]
 
 
 def read_sheet(path: Path, target: str, delimiter: str | None, encoding: str | None) -> Sheet:
@@ -82,7 +93,9 @@ def read_sheet(path: Path, target: str, delimiter: str | None, encoding: str | N
         )
     _, delimiter, index = max(candidates, key=lambda candidate: candidate[0])
     number, cells = readings[delimiter][index]
-    sheet = Sheet(path, text, delimiter, number, cells[: _width(cells)])
+    below = [len(row) for _, row in readings[delimiter][index + 1 :]]
+    lengths = {_width(cells), len(cells), *(statistics.multimode(below)[:1])}
+    sheet = Sheet(path, text, delimiter, number, cells[: _width(cells)], lengths)
     sheet.column(target)
     for above, cells in readings[delimiter][:index]:
         if _width(cells) == len(sheet.names) and 2 * sum(map(is_number, cells)) >= _width(cells):
@@ -111,10 +124,15 @@ def _merit(cells: list[str], below: list[Row], target: str) -> tuple[bool, bool,
     def names_target(row: list[str]) -> bool:
         return column_key(target) in map(column_key, row)
 
+    def has_numbers(row: list[str]) -> bool:
+        return any(map(is_number, row))
+
     widths = [_width(row) for _, row in below[:_ROWS_COMPARED]]
     fitting = widths.count(_width(cells)) / max(len(widths), 1)
-    is_followed = bool(below) and names_target(below[0][1])
-    return names_target(cells), not is_followed, not any(map(is_number, cells)), fitting
+    # A label may equal the target's name too, but numbers then stand beside it or nowhere.
+    start = [has_numbers(row) for _, row in below[:2]]
+    is_followed = start == [False, True] and names_target(below[0][1])
+    return names_target(cells), not is_followed, not has_numbers(cells), fitting
 
 
 def _first_rows(path: Path, text: str, delimiter: str) -> list[Row]:
@@ -138,8 +156,8 @@ def _rows(path: Path, text: str, delimiter: str, width: int = 0) -> Iterator[Row
 
 def _swallows_rows(cells: list[str], delimiter: str, width: int) -> bool:
     """After a stray quote, the rows up to the next one would vanish into one cell."""
-    lines = (line.split(delimiter) for cell in cells for line in cell.splitlines()[1:])
-    return any(len(parts) >= width and any(is_number(p.strip()) for p in parts) for parts in lines)
+    lines = delimiter.join(cells).splitlines()
+    return sum(line.count(delimiter) >= width - 1 for line in lines) > 1
 
 
 def _width(cells: list[str]) -> int:

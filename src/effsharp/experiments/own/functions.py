@@ -2,6 +2,7 @@
 
 import ast
 import hashlib
+import random
 import re
 import symtable
 import sys
@@ -71,6 +72,7 @@ def load(reference: str) -> Callable[..., Any]:
 
 @cache
 def _module(path: Path, source: bytes) -> types.ModuleType:
+    import numpy as np
     import torch
 
     # A name of its own, so that a file called `data.py` or `scripts.py` hides no other module.
@@ -79,6 +81,9 @@ def _module(path: Path, source: bytes) -> types.ModuleType:
     sys.modules[module.__name__] = module
     sys.path[:0] = [str(path.parent), str(Path.cwd())]
     # A `torch.manual_seed(0)` at the top of the file would give every seed the same run.
+    python_state, numpy_state = random.getstate(), np.random.get_state()  # noqa: NPY002
     with torch.random.fork_rng(devices=[]):
         exec(compile(source, str(path), "exec"), vars(module))
+    random.setstate(python_state)
+    np.random.set_state(numpy_state)  # noqa: NPY002
     return module

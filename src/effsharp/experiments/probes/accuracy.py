@@ -1,22 +1,33 @@
 """Accuracy on the test set in evaluation mode, as a fraction."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from effsharp.errors import InputError
 from effsharp.experiments.components import PeriodicProbe
 from effsharp.experiments.run import Observer, Row, Run, Sampler
 
+if TYPE_CHECKING:
+    from effsharp.experiments.spec import RunSpec
+
 _BATCH = 500
 
 
 class Settings(PeriodicProbe):
+    def misfit(self, spec: RunSpec) -> str | None:
+        if spec.loss != "cross_entropy":
+            return "accuracy needs class labels; for a numeric target, use split_loss"
+        if spec.data.name == "csv" and not getattr(spec.data, "test_fraction", 0):
+            return "accuracy needs a test set, so give the data a `test_fraction`"
+        return None
+
     def attach(self, run: Run, label: str) -> Observer:
         import torch
 
         if run.dataset.test is None:
-            raise InputError(
-                f"The probe {label!r} needs a test set; {run.spec.data.name} has none."
-            )
+            raise InputError(f"The probe {label!r} needs a test set, and the data has none.")
         x, y = run.dataset.test
 
         def measure() -> Iterator[Row]:

@@ -5,26 +5,49 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from effsharp.errors import InputError
 from effsharp.experiments.components import CurvatureProbe
 from effsharp.experiments.run import Observer, Row, Run, Sampler
 
 if TYPE_CHECKING:
     from torch import Tensor
 
+    from effsharp.experiments.spec import RunSpec
+
+_REMEDY = "use `probes: [sharpness]`, or list the other methods under `only`"
+
 
 class Settings(CurvatureProbe):
     """Also records that step's `threshold` with its momentum, and the `clip_factor` c ≤ 1.
 
     Clipping turns the step size into cη, so the clipped step is stable up to `threshold`/c.
+    A summed loss is measured on m examples and stepped on b, so its threshold is m/b times higher.
     """
 
     raw: bool = False
     """Also measure λ_max(H), at the same weights and on the same examples."""
 
+    def misfit(self, spec: RunSpec) -> str | None:
+        if not spec.optimizer.has_preconditioner:
+            return f"the preconditioner of {spec.optimizer.name} is not known, so {_REMEDY}"
+        return None
+
     def attach(self, run: Run, label: str) -> Observer:
-        from effsharp.curvature.live_optimizers import is_unpreconditioned, stability_threshold
+        from effsharp.curvature.live_optimizers import (
+            is_unpreconditioned,
+            require_supported,
+            stability_threshold,
+        )
         from effsharp.curvature.measure import effective_sharpness, sharpness
         from effsharp.curvature.vectors import Layout, trainable
+
+        try:
+            require_supported(run.learner.optimizer)
+        except TypeError as error:
+            raise InputError(f"Cannot measure S_eff: {error} Otherwise {_REMEDY}.") from None
+        size = len(run.dataset.train[0])
+        measured, stepped = self.samples or size, run.spec.batch_size or size
+        scale = measured / stepped if run.spec.loss == "half_squares" else 1.0
 
         def measure() -> Iterator[Row]:
             learner, objective = run.learner, run.objective(self.samples)
@@ -36,7 +59,7 @@ class Settings(CurvatureProbe):
                 "s_eff": found.value,
                 "error": found.error,
                 "converged": found.converged,
-                "threshold": stability_threshold(learner.optimizer, learner.last_lr),
+                "threshold": scale * stability_threshold(learner.optimizer, learner.last_lr),
                 "clip_factor": learner.clip_factor(),
             }
             if self.raw:
