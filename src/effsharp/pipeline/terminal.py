@@ -70,8 +70,11 @@ class Terminal(logging.Filter):
         elif event == "job_finished":
             rule, outputs = self._running.pop(fields["job_id"], ("", []))
             self._built.get(rule, []).extend(outputs[:1])
-        elif event in ("job_error", "group_error"):
-            self._fail(fields.get("job_error_info", [fields]))
+        elif event == "job_error":
+            self._fail([fields])
+        elif event == "group_error":
+            members = fields["job_error_info"]
+            self._fail([job for job in members if _has_own_fault(job)] or members[:1])
         elif record.levelno >= logging.WARNING or str(record.msg).startswith(_PASSED_ON):
             self._is_complete |= str(record.msg).startswith(_PASSED_ON[0])
             if fields.get("exception") == "MissingRuleException":
@@ -154,6 +157,12 @@ class Terminal(logging.Filter):
 
     def _write(self, text: str) -> None:
         tqdm.write(text, file=self._stream)
+
+
+def _has_own_fault(job: Mapping[str, Any]) -> bool:
+    """A cluster fails a group of runs as a whole, with those that ended well or never began."""
+    ending = cause_of_failure(job["log"][0]).rpartition("\n")[2]
+    return bool(ending) and not ending.startswith(("finished after", "diverged after"))
 
 
 def _count(number: int, noun: str) -> str:
