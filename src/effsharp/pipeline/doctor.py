@@ -86,6 +86,6 @@ def _outlook(plan: Plan) -> Iterator[str]:
     possible = [a for a in build.artifacts_of("all") if build.is_possible(a)]
     figures = sum(artifact.kind == "figures" for artifact in possible)
     tables = len(possible) - figures
-    yield f"  The config is valid. To build: figures, {figures}; tables, {tables}."
+    yield f"  The config is valid. `snakemake` makes {figures} figure(s) and {tables} table(s)."
     for remark in build.remarks():
         yield "  " + remark.replace("\n", "\n    ")

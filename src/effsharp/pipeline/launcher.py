@@ -11,12 +11,14 @@ import multiprocessing
 import os
 import signal
 import sys
+import tempfile
 import threading
 import time
 import traceback
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from multiprocessing.connection import wait
+from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +31,7 @@ _TRAINING = ["torch", "torch._dynamo", "scipy.linalg", "sklearn.datasets", "pyto
 _REPORTING = ["pandas", "scipy.stats", "matplotlib.figure", "matplotlib.backends.backend_pdf"]
 _LOG_LINES_SHOWN = 12
 _SECONDS_BETWEEN_EPOCH_LINES = 30
+_RESERVE_BYTES = 2**16
 FAILURE = "The job failed. Its log is"
 
 _context = multiprocessing.get_context("forkserver")
@@ -56,14 +59,13 @@ def launch(
     os.environ.update(OMP_NUM_THREADS="1", MKL_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
     create = _context.Process if cuda is None else multiprocessing.get_context("spawn").Process
     process = create(target=_job, args=(function, str(log), arguments, cuda or {}), daemon=True)
-    # start() polls every other child, and two threads must not both read one exit status.
-    with _lock:
-        process.start()
-    wait([process.sentinel])
-    with _lock:
-        process.join()
-        status = process.exitcode
-        process.close()
+    try:
+        with _room_for_metadata():
+            status = _exit_status(process)
+    except OSError as error:
+        if not _is_full(error):
+            raise
+        status = errno.ENOSPC
     if status == -signal.SIGINT:
         raise KeyboardInterrupt
     if status:
@@ -73,6 +75,31 @@ def launch(
         elif status == errno.ENOSPC:
             _endings[str(log)] = "The disk is full. Finished results are kept."
         raise WorkflowError(f"{FAILURE} {log}:\n{cause_of_failure(str(log))}")
+
+
+@contextmanager
+def _room_for_metadata() -> Iterator[None]:
+    """Hold disk space until the job ends: Snakemake discards a result that it cannot record."""
+    with tempfile.TemporaryFile(dir=".snakemake", buffering=0) as reserve:
+        if reserve.write(bytes(_RESERVE_BYTES)) < _RESERVE_BYTES:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        yield
+
+
+def _exit_status(process: BaseProcess) -> int | None:
+    # start() polls every other child, and two threads must not both read one exit status.
+    with _lock:
+        process.start()
+    wait([process.sentinel])
+    with _lock:
+        process.join()
+        status = process.exitcode
+        process.close()
+    return status
+
+
+def _is_full(error: Exception) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
 
 
 def cause_of_failure(log: str) -> str:
@@ -93,10 +120,9 @@ def _job(function: str, log: str, arguments: tuple[Any, ...], variables: Mapping
         _redirect_output(log)
         getattr(importlib.import_module(module), name)(*arguments)
     except Exception as error:
-        is_full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
-        status = errno.ENOSPC if is_full else 1
+        status = errno.ENOSPC if _is_full(error) else 1
         with suppress(OSError):
-            expected = is_full or isinstance(error, InputError)
+            expected = _is_full(error) or isinstance(error, InputError)
             print(error if expected else traceback.format_exc(), file=sys.stderr)
     # Snakemake deletes a failed job's output, so a log that cannot be flushed must not fail it.
     for stream in (sys.stdout, sys.stderr):

@@ -3,6 +3,7 @@
 import atexit
 import csv
 import logging
+import shutil
 import sys
 import textwrap
 import time
@@ -95,8 +96,11 @@ class Terminal(logging.Filter):
     def _progress(self, done: int, total: int) -> None:
         if self._stream.isatty():
             if self._bar is None:
+                # tqdm shows nothing on a terminal that reports no size, as a container's may.
+                columns, rows = shutil.get_terminal_size()
+                style = {"unit": " jobs", "leave": False, "smoothing": 0}
                 self._bar = tqdm(
-                    total=total, unit=" jobs", file=self._stream, leave=False, smoothing=0
+                    total=total, file=self._stream, ncols=columns - 1, nrows=rows, **style
                 )
             self._bar.total = total
             self._bar.update(done - self._bar.n)
