@@ -1,3 +1,4 @@
+from collections import Counter, defaultdict
 from pathlib import Path
 
 import pytest
@@ -7,6 +8,7 @@ from effsharp.errors import InputError
 from effsharp.experiments import grid
 from effsharp.experiments.config import read_yaml
 from effsharp.pipeline.catalogue import Catalogue
+from effsharp.pipeline.groups import group_numbers
 from effsharp.pipeline.plan import Plan
 
 CONFIG = Path(__file__).parents[2] / "config.yaml"
@@ -134,3 +136,20 @@ def test_the_shipped_config_has_every_experiment_of_the_catalogue_and_no_other()
     assert catalogue.targets["studies"] == set()
     reads = [a.experiments for a in catalogue.artifacts.values()] + [*catalogue.topics.values()]
     assert {name for names in reads for name in names} <= shipped.experiments.keys()
+
+
+def test_a_clusters_group_holds_only_runs_that_enter_the_graph_together():
+    shipped = Plan(read_yaml(CONFIG))
+    numbers = group_numbers(shipped, 20)
+    sizes = Counter(numbers.values())
+    assert numbers.keys() == shipped.specs.keys()
+    assert max(sizes.values()) == 20
+    for runs in shipped.experiments.values():
+        arrivals = defaultdict(set)
+        for run in runs:
+            choice = run.candidate and (run.candidate.contest, run.candidate.name)
+            arrivals[choice].add(run.spec.name)
+            if run.candidate:
+                arrivals["evidence"].update(rival.spec.name for rival in run.candidate.evidence)
+        for names in arrivals.values():
+            assert all(n == sizes[group] for group, n in Counter(map(numbers.get, names)).items())

@@ -44,6 +44,7 @@ def main(folder):
     assert all(job["Partition"] == "cpu" and "gpu" not in job["ReqTRES"] for job in on_cpu)
     assert {job["State"] for job in on_cpu} == {"COMPLETED"}
     assert all("mem=" in job["ReqTRES"] and job["Timelimit"][0].isdigit() for job in jobs)
+    assert f"{len(cpu_runs)} runs" in output, "a run was executed twice"
     assert 0 < len(on_cpu) < len(cpu_runs), "short runs are not grouped"
     assert len(requests) == len(DIGITS)
     assert not any("download" in job["Comment"] for job in jobs)

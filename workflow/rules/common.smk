@@ -8,6 +8,7 @@ from effsharp.experiments.sources import source_files, write_checksums
 from effsharp.pipeline import jobs, reporter, terminal
 from effsharp.pipeline.build import CLAIMS_TABLE, Build, any_of, verdicts_file
 from effsharp.pipeline.catalogue import record_file
+from effsharp.pipeline.groups import group_of
 from effsharp.pipeline.locks import clear_abandoned_locks
 from effsharp.pipeline.plan import Plan
 from effsharp.pipeline.resolver import Resolver

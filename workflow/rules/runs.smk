@@ -35,7 +35,7 @@ rule run:
     wildcard_constraints:
         run=r"\w+/(?!cuda_)[^/]+",
     group:
-        lambda wildcards: "short" if PLAN.is_short(wildcards.run) else None
+        lambda wildcards: group_of(workflow, PLAN, wildcards.run)
     threads: lambda wildcards: PLAN.spec(wildcards.run).threads
     resources:
         mem_mb=lambda wildcards: PLAN.resources(wildcards.run).mem_mb,
