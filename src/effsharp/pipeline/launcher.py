@@ -126,9 +126,11 @@ def _job(function: str, log: str, arguments: tuple[Any, ...], variables: Mapping
             print(error if expected else traceback.format_exc(), file=sys.stderr)
     # Snakemake deletes a failed job's output, so a log that cannot be flushed must not fail it.
     for stream in (sys.stdout, sys.stderr):
-        with suppress(OSError):
+        try:
             stream.flush()
-    os._exit(status)
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+    sys.exit(status)
 
 
 def _redirect_output(log: str) -> None:
