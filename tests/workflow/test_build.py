@@ -218,7 +218,7 @@ def test_every_table_compiles(built, tmp_path):
 def test_planning_and_scripts_never_load_torch(built):
     program = (
         "import importlib, pathlib, sys, effsharp.cli as cli\n"
-        "cli.Plan(cli.read_yaml('config.yaml'))\n"
+        "cli.Plan(cli.read_config('config.yaml'))\n"
         "for path in pathlib.Path('scripts').glob('*/*.py'):\n"
         "    importlib.import_module('.'.join(path.with_suffix('').parts))\n"
         "print('scripts.figures.fig4' in sys.modules, 'torch' in sys.modules)"
