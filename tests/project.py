@@ -14,16 +14,11 @@ import pandas as pd
 import yaml
 from mirror import checksums, made_up_digits
 
+from effsharp.experiments.config import merged
 from effsharp.experiments.data.mnist import FILES
 
 REPOSITORY = Path(__file__).parents[1]
 DIGITS = made_up_digits()
-
-
-def overlay(base, changes):
-    if not (isinstance(base, dict) and isinstance(changes, dict)):
-        return changes
-    return base | {key: overlay(base.get(key), value) for key, value in changes.items()}
 
 
 class Folder:
@@ -37,7 +32,7 @@ class Folder:
 
     def configure(self, changes):
         path = self.root / "config.yaml"
-        config = overlay(yaml.safe_load(path.read_text()), changes)
+        config = merged(yaml.safe_load(path.read_text()), changes)
         path.write_text(yaml.dump(config, sort_keys=False))
 
     @contextmanager

@@ -54,10 +54,9 @@ def curves(results: Results) -> pd.DataFrame:
     return data.assign(load=data["s_eff"] / data["threshold"])
 
 
-def summary(results: Results) -> pd.DataFrame:
-    """One row per setting: medians over seeds at the end, and a test against the case's first."""
-    data = curves(results)
-    measure = "train_loss" if uses_whole_set(data) else "loss"
+def summary(data: pd.DataFrame, whole_set: bool) -> pd.DataFrame:
+    """From `curves`, each setting's medians at the end, and a test against its case's first."""
+    measure = "train_loss" if whole_set else "loss"
     # `last` takes each column's last measured value.
     ends = data.groupby([*NAMES, "seed"], sort=False).last().reset_index()
     diverged = ends["status"] == "diverged"
@@ -140,20 +139,21 @@ def _differences(settings: Sequence[Spec], always: Sequence[str] = ()) -> list[s
             values.setdefault((own.get("problem"), key), set()).add(repr(value))
     several_problems = len({own.get("problem") for own in settings}) > 1
 
+    crowded = {axis for axis, rivals in values.items() if _alike_when_rounded(rivals)}
+
     def describe(own: Spec) -> str:
         shown = [own["problem"]] if several_problems else []
         for key, value in own.items():
-            word, rivals = key.rpartition(".")[2], values[own.get("problem"), key]
-            if word not in _DERIVED and (key in always or len(rivals) > 1):
-                shown.append(f"{word} {_spelt(value, rivals)}")
+            word, axis = key.rpartition(".")[2], (own.get("problem"), key)
+            if word not in _DERIVED and (key in always or len(values[axis]) > 1):
+                rounds = isinstance(value, float) and axis not in crowded
+                shown.append(f"{word} {value:.4g}" if rounds else f"{word} {value}")
         return ", ".join(shown)
 
     return [describe(own) for own in settings]
 
 
-def _spelt(value: Any, rivals: set[str]) -> str:
-    """A float to four digits, unless it takes more to tell the values apart."""
-    if not isinstance(value, float):
-        return str(value)
+def _alike_when_rounded(rivals: set[str]) -> bool:
+    """Whether four digits fail to tell these values apart."""
     rounded = {f"{float(text):.4g}" if text[-1].isdigit() else text for text in rivals}
-    return f"{value:.4g}" if len(rounded) == len(rivals) else repr(value)
+    return len(rounded) < len(rivals)

@@ -18,7 +18,9 @@ _OPTIONAL = {
 
 
 def build(results: Results) -> Table:
-    data = study.summary(results)
+    curves = study.curves(results)
+    whole_set = study.uses_whole_set(curves)
+    data = study.summary(curves, whole_set)
     quartiles = intervals(data["loss_q1"], data["loss_q3"])
     shown = {
         **({"Case": data["case"]} if data["case"].any() else {}),
@@ -40,10 +42,10 @@ def build(results: Results) -> Table:
             "p (Holm)": [text(p, 2) for p in data["p_holm"]],
         }
     title = f"{study.name_of(results)}: loss and stability at the end of training"
-    return Table(title, _note(results, data), study.for_csv(data), shown)
+    return Table(title, _note(results, data, whole_set), study.for_csv(data), shown)
 
 
-def _note(results: Results, data: pd.DataFrame) -> str:
+def _note(results: Results, data: pd.DataFrame, whole_set: bool) -> str:
     seeds, tests = int(data["runs"].max()), int(data["p"].notna().sum())
     losses = {result.spec["loss"] for result in results.files.values()}
     mean = " or ".join(
@@ -53,7 +55,7 @@ def _note(results: Results, data: pd.DataFrame) -> str:
         f"Data: {study.sources(results)}.",
         f"Medians over {seeds} seeds." if seeds > 1 else "One seed.",
         f"Losses are the mean {mean} on the whole set, in evaluation mode."
-        if study.uses_whole_set(study.curves(results))
+        if whole_set
         else "The final loss is the training loss on one batch, in training mode.",
         "A run that diverged has an infinite final loss and is left out of the measurements, "
         "which are the last that each probe took.",

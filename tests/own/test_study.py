@@ -43,9 +43,7 @@ def test_the_table_pairs_seeds_and_keeps_diverged_runs():
     found = table.build(build()).data
     final = effsharp.load_experiment("mine").query("step == 8")
     first, wild, clipped = (final[final["lr"] == lr]["loss"].to_numpy() for lr in (0.01, 1e6, 0.1))
-    assert found["loss_median"].tolist() == pytest.approx(
-        [np.median(first), np.inf, np.median(clipped)]
-    )
+    assert found["loss_median"].tolist() == [np.median(first), np.inf, np.median(clipped)]
     assert found["diverged"].tolist() == [0, 4, 0]
     assert found["wins"].tolist()[1:] == [(wild < first).sum(), (clipped < first).sum()]
     ranks = np.abs(clipped - first).argsort().argsort() + 1

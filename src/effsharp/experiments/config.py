@@ -160,13 +160,13 @@ def read_yaml(path: str | Path) -> Any:
 
 def read_config(path: str | Path, overlay: str | Path | None = None) -> Any:
     """The config with another file laid over it, as Snakemake's `--configfile` does."""
-    return _merged(read_yaml(path), read_yaml(overlay)) if overlay else read_yaml(path)
+    return merged(read_yaml(path), read_yaml(overlay)) if overlay else read_yaml(path)
 
 
-def _merged(base: Any, changes: Any) -> Any:
+def merged(base: Any, changes: Any) -> Any:
     if not (isinstance(base, Mapping) and isinstance(changes, Mapping)):
         return changes
-    return {**base, **{key: _merged(base.get(key), value) for key, value in changes.items()}}
+    return {**base, **{key: merged(base.get(key), value) for key, value in changes.items()}}
 
 
 def clashes(paths: Iterable[str | Path]) -> Iterator[str]:

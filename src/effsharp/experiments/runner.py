@@ -8,7 +8,6 @@ import subprocess
 import time
 from contextlib import suppress
 from datetime import UTC, datetime
-from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +19,7 @@ from effsharp.experiments.run import Run
 from effsharp.experiments.sources import run_modules, source_files
 from effsharp.experiments.spec import RunSpec
 from effsharp.experiments.training import prepare, train
+from effsharp.versions import installed_version
 
 _log = logging.getLogger("effsharp")
 
@@ -90,7 +90,7 @@ def _provenance(run: Run) -> dict[str, Any]:
         "versions": {
             "python": platform.python_version(),
             "torch": str(torch.__version__),
-            **{name: _version(name) for name in ("effsharp", "asdfghjkl")},
+            **{name: installed_version(name) for name in ("effsharp", "asdfghjkl")},
         },
         "device": device,
         "data_source": run.dataset.source,
@@ -98,13 +98,6 @@ def _provenance(run: Run) -> dict[str, Any]:
         "commit": _commit(),
         "time": datetime.now(UTC).isoformat(timespec="seconds"),
     }
-
-
-def _version(distribution: str) -> str | None:
-    try:
-        return version(distribution)
-    except PackageNotFoundError:  # sources on the path, without an installation
-        return None
 
 
 def _commit() -> str | None:

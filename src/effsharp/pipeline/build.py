@@ -120,15 +120,15 @@ class Build:
 
     def other_verdicts(self) -> dict[str, int]:
         """Verdicts that earlier commands left. As inputs, they would pull in their topics' runs."""
-        others = (topic for topic in self.catalogue.topics if topic not in self.requested_topics())
-        paths = map(Path, map(verdicts_file, others))
+        requested = self.requested_topics()
+        paths = [Path(verdicts_file(t)) for t in self.catalogue.topics if t not in requested]
         return {str(path): path.stat().st_mtime_ns for path in paths if path.exists()}
 
     def remarks(self) -> list[str]:
         """What was left out and why, a paragraph for each reason."""
         remarks = []
+        names = {a.name: None for a in self.catalogue.artifacts.values()}
         for reason in dict.fromkeys(self.left_out.values()):
-            names = {a.name: None for a in self.catalogue.artifacts.values()}
             affected = ", ".join(name for name in names if self.left_out.get(name) == reason)
             remarks.append(f"Left out: {affected}.\n{reason}")
         if STUDIES in self._asked() and not self.catalogue.targets[STUDIES]:

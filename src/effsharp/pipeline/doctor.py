@@ -2,7 +2,6 @@
 
 import platform
 from collections.abc import Iterator
-from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 from effsharp import __version__
@@ -15,6 +14,7 @@ from effsharp.pipeline.gpus import visible_gpus
 from effsharp.pipeline.layout import workflow_root
 from effsharp.pipeline.plan import Plan
 from effsharp.pipeline.resolver import Resolver
+from effsharp.versions import installed_version
 
 _PACKAGES = ("torch", "snakemake", "asdfghjkl", "numpy", "scipy", "pandas", "matplotlib")
 
@@ -24,7 +24,7 @@ def diagnose(overlay: Path | None) -> Iterator[str]:
     yield "Versions"
     yield _line("effsharp", __version__)
     yield _line("python", platform.python_version())
-    yield from (_line(name, _version(name)) for name in _PACKAGES)
+    yield from (_line(name, installed_version(name) or "not installed") for name in _PACKAGES)
     yield "\nGPU"
     yield from _gpus()
     own = Path("config.yaml")
@@ -40,13 +40,6 @@ def diagnose(overlay: Path | None) -> Iterator[str]:
 
 def _line(name: str, text: str) -> str:
     return f"  {name:<11} {text}"
-
-
-def _version(name: str) -> str:
-    try:
-        return version(name)
-    except PackageNotFoundError:
-        return "not installed"
 
 
 def _gpus() -> Iterator[str]:

@@ -146,8 +146,7 @@ class Terminal(logging.Filter):
 
     def _claims_line(self) -> str:
         table = Path(f"{CLAIMS_TABLE}.csv")
-        has_succeeded = self._executing and self._is_complete
-        if not (has_succeeded and self._build.requested_topics() and table.exists()):
+        if not (self._is_complete and self._build.requested_topics() and table.exists()):
             return ""
         with table.open(encoding="utf-8", newline="") as stream:
             verdicts = Counter(row["verdict"] for row in csv.DictReader(stream))

@@ -13,8 +13,8 @@ def build(
     module: str,
     manifest: Manifest,
     stem: str,
-    style_sheet: str | None = None,
-    record: str | None = None,
+    style_sheet: str | None,
+    record: str,
 ) -> None:
     """Call the module's `build(results)`, and save the `Plot` or `Table` it returns as `stem`.*."""
     if style_sheet:
@@ -27,5 +27,4 @@ def build(
     if isinstance(artifact, Table):
         artifact.note = f"{artifact.note} {results.caveat()}".strip()
     artifact.save(stem)
-    if record:
-        artifact.record().save(record, results.files)
+    artifact.record().save(record, results.files)

@@ -47,15 +47,14 @@ class Settings(OwnData, Factory):
                 part.detach() if torch.is_tensor(part) else torch.tensor(np.array(part))
                 for part in (pair if _is_pair(pair) else ())
             )
-            if not len(x) == len(y) > 0:
-                raise InputError(f"{self.function} gave {len(x)} inputs and {len(y)} targets.")
-        except InputError:
-            raise
+            inputs, targets = len(x), len(y)
         except (TypeError, ValueError):
             raise InputError(
                 f"{self.function} must return (x, y) or ((x, y), (x_test, y_test)), as numeric "
                 "tensors or arrays."
             ) from None
+        if not inputs == targets > 0:
+            raise InputError(f"{self.function} gave {inputs} inputs and {targets} targets.")
         for name, values in (("x", x), ("y", y)):
             for index in (~values.isfinite()).nonzero()[:1].tolist():
                 raise InputError(f"{self.function} gave a value that is not finite: {name}{index}.")

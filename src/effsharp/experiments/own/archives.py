@@ -9,7 +9,8 @@ import numpy as np
 from effsharp.errors import InputError
 from effsharp.experiments.own.arrays import Arrays, describe_classes, number_labels
 
-_LAYOUTS = [(("x", "y"), ("x_test", "y_test")), (("x_train", "y_train"), ("x_test", "y_test"))]
+_TRAINING_KEYS = [("x", "y"), ("x_train", "y_train")]
+_TEST_KEYS = ("x_test", "y_test")
 
 
 def read_archive(path: Path, classes: bool, max_bytes: int) -> Arrays:
@@ -58,8 +59,8 @@ def _members(path: Path, max_bytes: int) -> tuple[list[str], list[np.ndarray]]:
 def _names(path: Path, present: list[str]) -> list[str]:
     spelt = {name.strip().casefold(): name for name in present}
     layouts = [
-        [spelt[key] for key in (*train, *test) if key in spelt]
-        for train, test in _LAYOUTS
+        [spelt[key] for key in (*train, *_TEST_KEYS) if key in spelt]
+        for train in _TRAINING_KEYS
         if all(key in spelt for key in train)
     ]
     if len(layouts) != 1 or len(layouts[0]) % 2 or len(spelt) < len(present):
@@ -90,7 +91,8 @@ def _classes(
     if joined.dtype.kind in "US":
         labels = joined.astype(str).tolist()
     else:
-        labels = np.concatenate(list(map(_numbers, [path] * 2, names, arrays))).ravel().tolist()
+        checked = [_numbers(path, *named) for named in zip(names, arrays, strict=True)]
+        labels = np.concatenate(checked).ravel().tolist()
 
     def place(index: int) -> str:
         return f"{path}, " + (
