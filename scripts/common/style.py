@@ -32,7 +32,7 @@ _METHODS = {
     "adagrad": ("AdaGrad", ORANGE),
     "sgn": ("SGN", GREEN),
     "adamw": ("AdamW", BLACK),
-    "shampoo": ("Shampoo", ORANGE),
+    "shampoo": ("Nesterov SGD", ORANGE),  # what ScalableShampoo is on the race's small layers
     "soap": ("SOAP", ORANGE),
     "sophia": ("Sophia", RED),
     "adahessian": ("AdaHessian", GREY),
