@@ -3,8 +3,10 @@ import copy
 import pytest
 import torch
 from library.oracle import flat
+from library.precision import TF32_SWITCHES, reduced_precision
 from library.problems import classifier, cut, train
 from pytest import approx
+from torch import nn
 
 import effsharp
 
@@ -59,3 +61,25 @@ def test_kfac_does_not_wait_for_the_device_between_rebuilds():
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert second < first
+
+
+@pytest.mark.parametrize("way", TF32_SWITCHES)
+def test_tf32_does_not_reach_a_measurement(way):
+    torch.manual_seed(0)
+    layers = nn.Conv2d(16, 32, 3), nn.Tanh(), nn.Flatten(), nn.Linear(512, 64)
+    model, loss_fn = nn.Sequential(*layers), nn.CrossEntropyLoss()
+    x, y = torch.randn(64, 16, 6, 6), torch.randint(64, (64,))
+    vector = torch.randn(sum(p.numel() for p in model.parameters()))
+
+    def measure(model, x):
+        operator = effsharp.Curvature(model, loss_fn, (x, y), preconditioner="kfac", damping=0.1)
+        return (operator @ vector).cpu().double(), model(x).cpu().double()
+
+    exact = measure(copy.deepcopy(model).double(), x.double())
+    with reduced_precision(way):
+        found = measure(model.cuda(), x.cuda())
+        effsharp.optim.KFAC(model, loss_fn, 0.01, 0.1).step(x.cuda(), y.cuda())
+    product, output = ((a - b).norm() / b.norm() for a, b in zip(found, exact, strict=True))
+    assert product < 2e-5
+    if torch.cuda.get_device_capability()[0] > 7:
+        assert output > 1e-4, "TF32 is on again after the measurement"

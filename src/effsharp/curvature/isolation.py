@@ -4,12 +4,13 @@ import random
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
+
+from effsharp.curvature.precision import full_float32
 
 
 @contextmanager
@@ -44,6 +45,7 @@ class Isolation:
     def __enter__(self) -> None:
         if self._depth == 0:
             with ExitStack() as stack:
+                stack.enter_context(full_float32())
                 self._allow_second_derivatives(stack)
                 self._protect_generators(stack)
                 self._protect_buffers(stack)
@@ -88,12 +90,10 @@ class Isolation:
         for module in self._modules:
             if isinstance(module, nn.Embedding):
                 _override(stack, module, "sparse", False)
-        if self._device.type == "cuda":
-            # cuDNN's recurrent kernels have no second derivative, and TF32 keeps three digits.
-            cudnn: Any = torch.backends.cudnn
-            _override(stack, cudnn.conv, "fp32_precision", "ieee")
-            if any(isinstance(module, nn.RNNBase) for module in self._modules):
-                _override(stack, cudnn, "enabled", False)
+        is_recurrent = any(isinstance(module, nn.RNNBase) for module in self._modules)
+        if is_recurrent and self._device.type == "cuda":
+            # cuDNN's recurrent kernels have no second derivative.
+            _override(stack, torch.backends.cudnn, "enabled", False)
 
     def _protect_generators(self, stack: ExitStack) -> None:
         for generator in self._generators:

@@ -5,6 +5,7 @@ attributes on the model, misread a layer's output after an in-place operation, a
 scale of a normalisation layer, which may be zero.
 """
 
+import math
 import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -26,8 +27,10 @@ with warnings.catch_warnings():
     from asdl.symmatrix import Kron, UnitWise
 
 # For a layer's weight: "A" and "B", or a 2×2 block per channel as "unit"; or their inverses.
+# Among the inverses, "bias" stands in for "B" on the layer's bias.
 Factors = Mapping[str, Tensor]
 _NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d, nn.LayerNorm)
+_LEAST_DAMPING = 1e-7  # ASDL's floor on each factor's share
 
 
 def kronecker_layers(model: nn.Module) -> list[nn.Module]:
@@ -86,14 +89,22 @@ class FactorSums:
                 slope = operation.preprocess_out_grads(call.layer, slope)
                 self._add(call.layer, "B", operation.cov_kron_B(call.layer, slope), scale)
 
-    def inverses(self, damping: float) -> dict[Tensor, Factors]:
-        """The damped inverses of each layer that was called, by its weight."""
+    def inverses(self, damping: float, bounded: bool = False) -> dict[Tensor, Factors]:
+        """The damped inverses of each layer that was called, by its weight.
+
+        With `bounded`, every eigenvalue of P that would lie below γ is raised to γ.
+        """
         sums = {layer: factors for layer, factors in self._sums.items() if factors}
         finite = [matrix.isfinite().all() for f in sums.values() for matrix in f.values()]
         if finite and not torch.stack(finite).all():
             raise NonFiniteError("K-FAC's factors are not finite: training has diverged")
         try:
-            return {layer.weight: _invert(factors, damping) for layer, factors in sums.items()}
+            found = {}
+            for layer, factors in sums.items():
+                found[layer.weight] = inverse = _invert(factors, damping)
+                if bounded and "unit" not in factors:
+                    inverse |= _bounded(factors, inverse, damping, layer.bias is not None)
+            return found
         except torch.linalg.LinAlgError as error:
             raise NonFiniteError(
                 f"a damping of {damping:.3g} is lost to rounding beside K-FAC's factors: "
@@ -130,7 +141,9 @@ class KroneckerPreconditioner:
                 unit.mvp(weight.view(-1), bias.view(-1), use_inv=True, inplace=True)
             else:
                 kron = Kron(None, None, inverse["A"], inverse["B"])
-                kron.mvp(weight, bias, use_inv=True, inplace=True)
+                kron.mvp(weight, use_inv=True, inplace=True)
+                if bias is not None:
+                    bias.copy_(inverse.get("bias", inverse["B"]).mv(bias))
         return result
 
 
@@ -167,7 +180,7 @@ def _unit_blocks(call: LayerCall, slope: Tensor) -> Tensor:
     return operation.cov_unit_wise(layer, normalised, slope.reshape(normalised.shape))
 
 
-def _invert(factors: Factors, damping: float) -> Factors:
+def _invert(factors: Factors, damping: float) -> dict[str, Tensor]:
     if "unit" in factors:
         unit = UnitWise(factors["unit"])
         unit.update_inv(damping)
@@ -181,3 +194,30 @@ def _invert(factors: Factors, damping: float) -> Factors:
             identity = torch.eye(factor.shape[-1], dtype=factor.dtype, device=factor.device)
             found[name] = identity.expand_as(factor) / damping
     return found
+
+
+def _bounded(factors: Factors, inverses: Factors, damping: float, has_bias: bool) -> Factors:
+    """What must replace ASDL's inverses for P ⪰ γI. Nothing, where that holds already.
+
+    A weight's two dampings multiply to γ, but its bias gets only B's, √γ/π, which vanishes with
+    B. And once a factor is zero, ASDL damps both by γ, which multiplies to γ².
+    """
+    mean_a, mean_b = (factors[name].trace() / len(factors[name]) for name in "AB")
+    balance = (mean_a / mean_b).sqrt().item()
+    if 0 < balance < math.inf:
+        share = max(math.sqrt(damping) / balance, _LEAST_DAMPING)
+        raised = _raised_inverse(factors["B"], share, damping) if has_bias else None
+        return {} if raised is None else {"bias": raised}
+    other = "B" if balance == 0 else "A"
+    raised = _raised_inverse(factors[other], damping, 1.0)
+    return {} if raised is None else {other: raised, "bias": inverses["B"]}
+
+
+def _raised_inverse(factor: Tensor, shift: float, floor: float) -> Tensor | None:
+    """(factor + shift · I)⁻¹ with its eigenvalues cut to 1/floor, or None if none is above."""
+    if shift >= floor:
+        return None
+    values, vectors = torch.linalg.eigh(factor.double())
+    if values[0] + shift >= floor:
+        return None
+    return ((vectors / (values + shift).clamp(min=floor)) @ vectors.T).to(factor.dtype)

@@ -1,4 +1,4 @@
-"""K-FAC with a Monte Carlo Fisher, as ASDL defines it."""
+"""K-FAC with a Monte Carlo Fisher, on ASDL's factors."""
 
 from contextlib import nullcontext
 from typing import Any, Literal
@@ -20,6 +20,7 @@ from effsharp.curvature.errors import (
 from effsharp.curvature.kronecker import FactorSums, KroneckerPreconditioner, kronecker_layers
 from effsharp.curvature.layers import LayerCall, recording
 from effsharp.curvature.losses import Loss, LossFunction
+from effsharp.curvature.precision import full_float32
 from effsharp.curvature.vectors import Layout, trainable
 from effsharp.optim.clipping import clip_factor
 
@@ -37,6 +38,7 @@ class KFAC(Optimizer):
     At steps 0, `period`, 2 · `period`, … the factors are rebuilt from the current batch, with one
     label per example drawn from the model: a softmax sample, or the output plus unit Gaussian
     noise. They are means over the batch. The gradient is always that of `loss_fn`.
+    TF32, where it is enabled, serves the model's own step and never the factors or their solves.
 
     Args:
         clip: The largest norm that the preconditioned gradient may have.
@@ -44,6 +46,8 @@ class KFAC(Optimizer):
             "categorical" then reads the classes along the output's last dimension.
         seed: Step t draws its labels from a private generator seeded with `seed + t`. By default
             it is drawn from the global generator, once.
+        bounded: Keep P⁻¹ ≤ 1/γ. Without it the steps are ASDL's, whose P⁻¹ on a bias grows far
+            beyond that when a softmax saturates.
     """
 
     clip_factor: Tensor | float = 1.0
@@ -62,6 +66,7 @@ class KFAC(Optimizer):
         *,
         likelihood: Likelihood | None = None,
         seed: int | None = None,
+        bounded: bool = True,
     ) -> None:
         require_positive(lr=lr, damping=damping, clip=1 if clip is None else clip)
         require_non_negative(momentum=momentum, weight_decay=weight_decay)
@@ -77,6 +82,7 @@ class KFAC(Optimizer):
             "momentum": momentum,
             "weight_decay": weight_decay,
             "clip": clip,
+            "bounded": bounded,
             "seed": int(torch.randint(2**31, ())) if seed is None else seed,
             "step": 0,
         }
@@ -85,6 +91,11 @@ class KFAC(Optimizer):
     def __getstate__(self) -> dict[str, Any]:
         own = ("_model", "_loss", "_likelihood", "_layers")
         return super().__getstate__() | {name: getattr(self, name) for name in own}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        for group in self.param_groups:  # a state may be older than this setting
+            group.setdefault("bounded", self.defaults.get("bounded", True))
 
     def step(self, x: Any, y: Any) -> Tensor:  # type: ignore[override]
         """Take one step on a batch, and return its loss before the update.
@@ -107,7 +118,8 @@ class KFAC(Optimizer):
             if calls is not None:
                 self._rebuild(calls, getattr(output, "logits", output), batch.size)
             gradients = torch.autograd.grad(loss, layout.parameters, allow_unused=True)
-        direction = self._solver(layout).solve(layout.flatten(gradients))
+        with full_float32():
+            direction = self._solver(layout).solve(layout.flatten(gradients))
         if group["clip"] is not None:
             self.clip_factor = clip_factor(direction, group["clip"])
             direction = direction * self.clip_factor
@@ -127,11 +139,13 @@ class KFAC(Optimizer):
         inverses = {p: state["inverses"] for p, state in self.state.items() if "inverses" in state}
         return KroneckerPreconditioner(self._layers, inverses, layout)
 
+    @full_float32()
     def _rebuild(self, calls: list[LayerCall], output: Tensor, examples: int) -> None:
+        (group,) = self.param_groups
         sums = FactorSums(self._layers)
         sums.add_inputs(calls, 1 / examples)
         sums.add_gradients(calls, [output], [self._sampled_slope(output.detach())], 1 / examples)
-        for weight, inverses in sums.inverses(self.param_groups[0]["damping"]).items():
+        for weight, inverses in sums.inverses(group["damping"], group["bounded"]).items():
             self.state[weight]["inverses"] = inverses
 
     def _sampled_slope(self, output: Tensor) -> Tensor:
