@@ -65,6 +65,12 @@ rule resnet18:
         BUILD.target_inputs("resnet18"),
 
 
+rule kfac:
+    """What keeps K-FAC stable, at CIFAR-10's reduced size. Not part of the default target."""
+    input:
+        BUILD.target_inputs("kfac"),
+
+
 rule studies:
     """The figure and the table of each experiment that you have added to the config."""
     input:
@@ -80,6 +86,9 @@ rule publish:
     localrule: True
     run:
         jobs.publish(BUILD, log)
+
+
+profiles.fill_in_resources(workflow)
 
 
 onstart:

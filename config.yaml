@@ -5,6 +5,8 @@
 
 # Whether CUDA jobs may be scheduled. The gpu and slurm profiles turn it on.
 cuda: false
+# When a result in results/archive/ stands in for its run: auto, always or never (docs/archive.md).
+archive: auto
 
 downloads:
   attempts: 3
@@ -475,6 +477,7 @@ experiments:
       batch_size: 256
       seeds: [42]
       device: cuda
+      tf32: true
       resources: {mem_mb: 12000, runtime: 180}
     methods:
       kfac:
@@ -482,19 +485,23 @@ experiments:
         lr: [0.01, 0.05, 0.1]
         damping: [0.001, 0.01, 0.05]
     epochs: 5
+    priority: 2 # a sitting that is cut short has the screen, then the paper's runs, then controls
     probes:
       accuracy: &each_epoch {every: 1, unit: epoch}
 
-  cifar_period: # Table VIII: the winner, at the update period that the paper says fails
+  cifar_period: # Table VIII: the winner at the period that the paper says fails, and unclipped
     <<: *screen
+    priority: 0
     methods:
       kfac:
         <<: *kfac
         period: 50
         select: &winner {from: cifar_screen, metric: accuracy.accuracy, goal: max, over: [lr, damping]}
+      kfac_unclipped: {<<: *kfac, clip: null, period: [10, 50], select: {<<: *winner, method: kfac}}
 
   cifar_final: # Fig. 12, Table VI
     <<: *paper_size
+    priority: {kfac: 1, sgd: 1}
     methods: &final_methods
       kfac: {<<: *kfac, select: *winner}
       sgd: &sgd {name: gd, lr: 0.1, momentum: 0.9, weight_decay: 5e-4}
@@ -519,6 +526,7 @@ experiments:
 
   cifar_period_reduced:
     <<: *screen_reduced
+    priority: 0
     methods:
       kfac: {<<: *kfac, period: 50, select: &winner_reduced {<<: *winner, from: cifar_screen_reduced}}
 
@@ -533,6 +541,34 @@ experiments:
       sharpness: *paper_sharpness
       effective_sharpness: {<<: *own_edge, samples: 64}
       bounds: *few_bounds
+
+  ext_kfac_tuning: # for ext_kfac: step sizes, on held-out images and a seed of their own
+    <<: *reduced_size
+    problems: cifar_reduced_validation
+    methods:
+      kfac_tuned: # γ is the winner of cifar_screen_reduced, as is η = 0.1 below
+        <<: &unclipped {<<: *kfac, damping: 0.01, clip: null}
+        lr: [0.001, 0.003, 0.01, 0.03]
+      sgd_tuned: {<<: *sgd, lr: [0.01, 0.03, 0.1, 0.3]}
+    epochs: 15
+    seeds: [100]
+    probes:
+      accuracy:
+
+  ext_kfac: # what keeps K-FAC stable
+    <<: *reduced_size
+    methods:
+      kfac: {<<: *unclipped, lr: 0.1, clip: [1, null], period: [10, 50]}
+      kfac_tuned:
+        <<: *unclipped
+        select: &held_out_accuracy {<<: *winner, from: ext_kfac_tuning, over: lr}
+      sgd_tuned: {<<: *sgd, select: *held_out_accuracy}
+    epochs: 15
+    seeds: [0, 1, 2]
+    probes:
+      accuracy: *each_epoch
+      # 37 is prime to both periods, so the factors are met at all ages.
+      effective_sharpness: {every: 37, mode: train, samples: 64, tol: 1e-2}
 
   resnet18: # ext_resnet18: the full-width network, briefly, on a CPU
     problems: cifar_brief

@@ -102,7 +102,18 @@ sections:
     claims:
       resnet18: [resnet18]
 
+  kfac:
+    title: "What keeps K-FAC stable"
+    short_title: K-FAC
+    by_default: false
+    figures: &kfac
+      ext_kfac: [ext_kfac_tuning, ext_kfac]
+    tables: *kfac
+
 quick: [fig4, table5, table7, bounds]
 
 # These show settings alone, so they wait for no run and need no data.
 from_config: [table3]
+
+# Where only some of their runs are archived and the rest cannot run, these show that part.
+partial: [fig12, table6, table8, cifar]

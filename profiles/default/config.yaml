@@ -4,4 +4,3 @@ scheduler: greedy
 scheduler-subsample: 16 # otherwise every ready job is weighed again after each finished one
 keep-going: true
 rerun-incomplete: true
-default-resources: {mem_mb: 2000, runtime: 5}

@@ -1,16 +1,13 @@
 # snakemake --workflow-profile gpu
+# These two settings are variables, so that --config and --resources leave them in force.
 __use_yte__: true
 __definitions__:
-  - from effsharp.pipeline.gpus import visible_gpus
-
-config: {cuda: true}
-resources:
-  gpu: ?max(len(visible_gpus()), 1) # with none, a CUDA job starts and says why it cannot run
+  - from os import environ
+  - environ.setdefault("EFFSHARP_CUDA", "true")
+  - environ.setdefault("EFFSHARP_JOBS_PER_GPU", "4")
 
 cores: all
 force-use-threads: true
 scheduler: greedy
-scheduler-subsample: 16
 keep-going: true
 rerun-incomplete: true
-default-resources: {mem_mb: 2000, runtime: 5}

@@ -1,15 +1,13 @@
-# snakemake --workflow-profile slurm
-# Set the two partitions, and slurm_account if your cluster asks for one.
-executor: slurm
-config: {cuda: true}
-default-resources:
-  slurm_partition: cpu
-  mem_mb: 2000
-  runtime: 5
-set-resources:
-  run_cuda:
-    slurm_partition: gpu
+# snakemake --workflow-profile slurm, alone or with your site's --profile
+# Set the two partitions. They are variables, so that a site's default-resources stay in force.
+__use_yte__: true
+__definitions__:
+  - from os import environ
+  - environ.setdefault("EFFSHARP_CUDA", "true")
+  - environ.setdefault("EFFSHARP_CPU_PARTITION", "cpu") # unless default-resources names one
+  - environ.setdefault("EFFSHARP_GPU_PARTITION", "gpu")
 
+executor: slurm
 jobs: 100
 cores: 4 # of each group of short runs
 group-components: {short: 20}

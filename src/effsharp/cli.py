@@ -14,10 +14,12 @@ from effsharp.experiments.config import read_config
 from effsharp.experiments.spec import RunSpec
 from effsharp.files import write_text
 from effsharp.pipeline.doctor import diagnose
-from effsharp.pipeline.layout import initialise
+from effsharp.pipeline.forecast import forecast
+from effsharp.pipeline.layout import config_at_hand, initialise
 from effsharp.pipeline.plan import Plan
 from effsharp.pipeline.resolver import settled_runs
 
+_NAME = "a target or an experiment"
 _NEXT_STEPS = """\
 The workflow is ready. Next:
 
@@ -35,6 +37,12 @@ def initialise_folder(arguments: argparse.Namespace) -> None:
 
 def print_diagnosis(arguments: argparse.Namespace) -> None:
     for line in diagnose(arguments.configfile):
+        print(line, flush=True)
+
+
+def print_forecast(arguments: argparse.Namespace) -> None:
+    plan = Plan(read_config(config_at_hand(), arguments.configfile))
+    for line in forecast(plan, arguments.names):
         print(line, flush=True)
 
 
@@ -96,7 +104,19 @@ def _parser() -> argparse.ArgumentParser:
     specs.add_argument("--config", default="config.yaml", help="default: %(default)s")
     specs.set_defaults(command=write_specs)
 
-    for command in (doctor, specs):
+    timing = commands.add_parser(
+        "forecast",
+        help="time a few steps of each kind of run, and say how long all would take",
+        description="Time a step, a rebuild of K-FAC's factors, a Hessian-vector product and each "
+        "probe, for every kind of run. `cifar` is the paper's size on a GPU, and else the reduced "
+        "one. Writes nothing.",
+    )
+    timing.add_argument(
+        "names", metavar="NAME", nargs="*", default=["cifar"], help=f"{_NAME}; default: cifar"
+    )
+    timing.set_defaults(command=print_forecast)
+
+    for command in (doctor, specs, timing):
         command.add_argument(
             "--configfile", metavar="FILE", type=Path, help="laid over the config, as by snakemake"
         )

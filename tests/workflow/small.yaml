@@ -9,6 +9,7 @@ problems:
   mnist: {data: {samples: 40}, model: {width: 4}}
   cifar_reduced: &few_images {data: {samples: 12, test_samples: 8}, model: {width: 1}}
   cifar: *few_images
+  cifar_reduced_validation: *few_images
   cifar_brief: *few_images
   sgn_shallow: &narrow {data: &few_points {samples: 16}, model: {width: 4}}
   sgn_deep: {data: *few_points, model: {width: 2, depth: [2]}}
@@ -95,6 +96,12 @@ experiments:
       effective_sharpness: *few
       bounds: {<<: *few, at: [2]}
   cifar_final: *final
+  ext_kfac_tuning: {<<: *brief, methods: {kfac_tuned: {lr: [0.001]}, sgd_tuned: {lr: [0.01, 0.1]}}}
+  ext_kfac:
+    <<: *brief
+    seeds: [0]
+    methods: {kfac: {period: [10]}}
+    probes: {effective_sharpness: {<<: *few, every: 1}}
   resnet18: {<<: *brief, probes: {bounds: *few, kfac_train: *few, kfac_eval: *few}}
   sgn_convergence: &short {steps: 4, seeds: [0]}
   sgn_batch: {<<: *short, batch_size: [16]}

@@ -5,7 +5,7 @@ from snakemake.logging import logger
 from effsharp.errors import InputError
 from effsharp.experiments.config import clashes
 from effsharp.experiments.sources import source_files, write_checksums
-from effsharp.pipeline import jobs, reporter, terminal
+from effsharp.pipeline import jobs, profiles, reporter, terminal
 from effsharp.pipeline.build import CLAIMS_TABLE, Build, any_of, verdicts_file
 from effsharp.pipeline.catalogue import record_file
 from effsharp.pipeline.groups import group_of
@@ -18,7 +18,7 @@ DOWNLOAD_OUTCOME = "results/downloads/{dataset}.txt"
 try:
     for clash in clashes(workflow.configfiles):
         logger.warning(clash)
-    PLAN = Plan(config)
+    PLAN = Plan(profiles.full_config(config, workflow.config_settings.config))
     RESOLVER = Resolver(
         PLAN,
         download=lambda name: checkpoints.download.get(dataset=name).output.outcome,
@@ -30,6 +30,7 @@ except InputError as error:
 
 if workflow.is_main_process:
     clear_abandoned_locks()
+    profiles.cap_gpus(workflow, PLAN.config)
     terminal.take_over(workflow, BUILD)
     reporter.install(BUILD)
     for dataset in PLAN.data_files:

@@ -19,7 +19,10 @@ rule code:
         checksums="results/code/{code}.sha256",
     log:
         "logs/code/{code}.log",
+    priority: lambda wildcards: PLAN.code_priority(wildcards.code)
     localrule: True
+    resources:
+        code_jobs=1,
     run:
         write_checksums(input, output.checksums)
 
@@ -36,6 +39,7 @@ rule run:
         run=r"\w+/(?!cuda_)[^/]+",
     group:
         lambda wildcards: group_of(workflow, PLAN, wildcards.run)
+    priority: lambda wildcards: PLAN.priority(wildcards.run)
     threads: lambda wildcards: PLAN.spec(wildcards.run).threads
     resources:
         mem_mb=lambda wildcards: PLAN.resources(wildcards.run).mem_mb,
@@ -53,12 +57,14 @@ rule run_cuda:
         "logs/runs/{run}.log",
     wildcard_constraints:
         run=r"\w+/cuda_[^/]+",
-    priority: 1  # so that a free core goes to the job that keeps a GPU busy
+    # One more, so that a free core goes to the job that keeps a GPU busy.
+    priority: lambda wildcards: PLAN.priority(wildcards.run) + 1
     threads: lambda wildcards: PLAN.spec(wildcards.run).threads
     resources:
         gpu=1,
         mem_mb=lambda wildcards: PLAN.resources(wildcards.run).mem_mb,
         runtime=lambda wildcards: PLAN.resources(wildcards.run).runtime,
+        **profiles.partition("GPU"),
     run:
         jobs.execute_on_gpu(BUILD, wildcards.run, output.result, log, workflow.is_main_process)
 
@@ -71,6 +77,7 @@ checkpoint select:
         winners="results/selections/{experiment}.json",
     log:
         "logs/select/{experiment}.log",
+    priority: PLAN.top_priority
     localrule: True
     params:
         contests=lambda wildcards: RESOLVER.contests(wildcards.experiment),

@@ -1,4 +1,4 @@
-"""Saving a run at the end of each epoch, and taking it up again."""
+"""Saving a run at the end of an epoch, and taking it up again."""
 
 import io
 import json

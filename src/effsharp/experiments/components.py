@@ -106,6 +106,12 @@ class Optimizer(Component):
     package = "optimizers"
     has_preconditioner: ClassVar[bool] = True
     """Whether the P of its step is known, so that S_eff can be measured."""
+    study_defaults: ClassVar[tuple[tuple[str, Any], ...]] = ()
+    """Settings that serve users better than the defaults do, which cannot change."""
+
+    def for_study(self) -> Self:
+        unset = {k: v for k, v in self.study_defaults if k not in self.model_fields_set}
+        return self.model_copy(update=unset)
 
     def build(self, model: nn.Module, loss_fn: Loss, steps: int) -> Learner:
         raise NotImplementedError

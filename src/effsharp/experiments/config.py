@@ -4,14 +4,21 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 import yaml
-from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    NonNegativeInt,
+    PositiveInt,
+    model_validator,
+)
 
 from effsharp.errors import InputError
 from effsharp.experiments.spec import Device, LossName, Precision, Sampling, Seed
-from effsharp.experiments.validation import Schema, as_list, validate
+from effsharp.experiments.validation import Schema, as_list, unknown, validate
 
 # YAML 1.1 wants a dot and a signed exponent, so it reads `1e-3` and `1.5e3` as text.
 _EXPONENT_FORM = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+")
@@ -41,6 +48,7 @@ def _plain_name(name: str) -> str:
 
 Name = Annotated[str, AfterValidator(_plain_name)]
 Part = Annotated[dict[str, Any] | None, BeforeValidator(_named)]
+ArchiveUse = Literal["auto", "always", "never"]
 _SOME = (BeforeValidator(as_list), AfterValidator(_distinct), Field(min_length=1))
 
 
@@ -64,13 +72,30 @@ class Experiment(Schema):
     batch_size: Annotated[list[PositiveInt | None], *_SOME] = Field(default=[None])
     sampling: Sampling = "epochs"
     device: Device = "cpu"
+    tf32: bool = False
     threads: PositiveInt = 1
     resources: dict[str, Any] = Field(default_factory=dict)
+    priority: NonNegativeInt | dict[str, NonNegativeInt] = 0
+    """Runs with a higher one start first. One number, or one for each method that is not at 0."""
     seeds: Annotated[list[Seed], *_SOME]
     probes: Annotated[dict[Name, Part], BeforeValidator(_labelled)] = Field(default_factory=dict)
 
     def own_problem(self) -> dict[str, Any]:
         return self.model_dump(include=set(Problem.model_fields), exclude_none=True)
+
+    def priority_of(self, method: str) -> int:
+        return self.priority if isinstance(self.priority, int) else self.priority.get(method, 0)
+
+    def selects_from(self) -> set[str]:
+        rules = ((settings or {}).get("select") for settings in self.methods.values())
+        return {str(rule.get("from")) for rule in rules if isinstance(rule, Mapping)}
+
+    @model_validator(mode="after")
+    def _priorities_name_methods(self) -> Self:
+        for method in self.priority if isinstance(self.priority, dict) else ():
+            if method not in self.methods:
+                raise ValueError(f"priority: {unknown('method', method, self.methods)[:-1]}")
+        return self
 
     @model_validator(mode="after")
     def _has_one_kind_of_problem(self) -> Self:
@@ -104,6 +129,11 @@ class _Sections(Schema):
     experiments: dict[Name, Any]
     downloads: dict[str, Any] = Field(default_factory=dict)
     cuda: bool = False
+    jobs_per_gpu: PositiveInt = 1
+    archive: ArchiveUse = "auto"
+
+
+SECTIONS = frozenset(_Sections.model_fields)
 
 
 @dataclass(frozen=True)
@@ -113,6 +143,9 @@ class Config:
     downloads: Downloads
     cuda: bool
     """Whether CUDA jobs may be scheduled. The `gpu` and `slurm` profiles set it."""
+    jobs_per_gpu: int
+    archive: ArchiveUse
+    """When an archived result stands in for its run. `auto`: unless `cuda` lets a GPU run it."""
 
 
 def parse_config(raw: object) -> Config:
@@ -123,6 +156,8 @@ def parse_config(raw: object) -> Config:
         {k: validate(Experiment, v, f"experiments.{k}") for k, v in sections.experiments.items()},
         validate(Downloads, sections.downloads, "downloads"),
         sections.cuda,
+        sections.jobs_per_gpu,
+        sections.archive,
     )
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -68,8 +68,11 @@ class _Cell:
             yield PlannedRun(self.problem, self.method, spec, self.resources, self.candidate)
 
 
-def expand(config: Config) -> dict[str, list[PlannedRun]]:
-    """The runs of every experiment. Raises `InputError` for any setting that is not allowed."""
+def expand(config: Config, studies: Collection[str] = ()) -> dict[str, list[PlannedRun]]:
+    """The runs of every experiment. Raises `InputError` for any setting that is not allowed.
+
+    `studies` names the experiments that are a user's own.
+    """
     problems = {name: _tasks(p, f"problems.{name}") for name, p in config.problems.items()}
     planned: dict[str, list[PlannedRun]] = {}
     count = 0
@@ -83,7 +86,7 @@ def expand(config: Config) -> dict[str, list[PlannedRun]]:
         }
         cells = []
         # Counted before they are made, so that a grid beyond the limit is refused at once.
-        for cell in _cells(experiment, tasks, planned, where):
+        for cell in _cells(experiment, tasks, planned, where, name in studies):
             require_within_limit(count := count + len(cell), where)
             cells.append(cell)
         planned[name] = [run for cell in cells for run in cell.runs(where)]
@@ -103,10 +106,13 @@ def _cells(
     problems: Mapping[str, list[dict[str, Any]]],
     earlier: Mapping[str, list[PlannedRun]],
     where: str,
+    is_study: bool,
 ) -> Iterator[_Cell]:
     probes = _probes_by_method(experiment, where)
     resources = validate(Resources, experiment.resources, f"{where}.resources")
     shared = experiment.model_dump(include={"sampling", "device", "threads"})
+    # A CPU has no TF32, so there the key must not change the hash.
+    shared["tf32"] = experiment.tf32 and experiment.device == "cuda"
     for problem, tasks in problems.items():
         for method, (index, task), batch_size in itertools.product(
             experiment.methods, enumerate(tasks), experiment.batch_size
@@ -120,6 +126,8 @@ def _cells(
             at = f"{where}.methods.{method}"
             for settings, candidate in _candidates(given, method, run, contest, earlier, at):
                 optimizers = variants(Optimizer, settings, at, method)
+                if is_study:
+                    optimizers = [optimizer.for_study() for optimizer in optimizers]
                 own = probes[method] | _default_probes(experiment, probes, steps, optimizers[0])
                 seeds, probed = experiment.seeds, run | {"probes": own}
                 yield _Cell(problem, method, probed, optimizers, seeds, resources, candidate)

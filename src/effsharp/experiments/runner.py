@@ -2,38 +2,34 @@
 
 import hashlib
 import logging
-import platform
+import math
 import statistics
-import subprocess
 import time
 from contextlib import suppress
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from effsharp.experiments.checkpoint import Checkpoint
+from effsharp.experiments.provenance import provenance
 from effsharp.experiments.result_file import Result, as_columns, write_result
 from effsharp.experiments.run import Run
 from effsharp.experiments.sources import run_modules, source_files
 from effsharp.experiments.spec import RunSpec
 from effsharp.experiments.training import prepare, train
-from effsharp.versions import installed_version
 
+SECONDS_BETWEEN_CHECKPOINTS = 60
 _log = logging.getLogger("effsharp")
 
 
 def execute(spec: RunSpec, checkpoint: Checkpoint | None = None) -> Result:
-    saving = 0.0
+    # The first epoch is saved at once, so that a disk without room fails the run early.
+    last_save = -math.inf
 
     def after_epoch(run: Run) -> None:
-        nonlocal saving
-        # With epochs of milliseconds, saving after each one would take longer than training.
-        if checkpoint and saving < 1 + sum(run.wall_seconds.values()) / 4:
-            started = time.perf_counter()
+        nonlocal last_save
+        if checkpoint and time.monotonic() - last_save >= SECONDS_BETWEEN_CHECKPOINTS:
             checkpoint.save(run)
-            saving += time.perf_counter() - started
+            last_save = time.monotonic()
         _report_epoch(run)
 
     run = prepare(spec)
@@ -47,7 +43,7 @@ def execute(spec: RunSpec, checkpoint: Checkpoint | None = None) -> Result:
         records={table: as_columns(rows) for table, rows in run.records.items()},
         cpu_seconds=dict(run.cpu_seconds),
         wall_seconds=dict(run.wall_seconds),
-        provenance=_provenance(run),
+        provenance=provenance(run),
     )
 
 
@@ -79,36 +75,3 @@ def _report_epoch(run: Run) -> None:
     seconds = sum(run.wall_seconds.values())
     message = f"{run.spec.name}: {position}, mean loss {loss:.4g}, {seconds:.0f} s"
     _log.info(message, extra={"periodic": True})
-
-
-def _provenance(run: Run) -> dict[str, Any]:
-    if run.spec.device == "cuda":
-        device = torch.cuda.get_device_name()
-    else:
-        device = f"CPU ({platform.machine()}, {torch.backends.cpu.get_cpu_capability()})"
-    return {
-        "versions": {
-            "python": platform.python_version(),
-            "torch": str(torch.__version__),
-            **{name: installed_version(name) for name in ("effsharp", "asdfghjkl")},
-        },
-        "device": device,
-        "data_source": run.dataset.source,
-        "data_checksum": run.dataset.checksum(),
-        "commit": _commit(),
-        "time": datetime.now(UTC).isoformat(timespec="seconds"),
-    }
-
-
-def _commit() -> str | None:
-    """The commit of the checkout that this package runs from, if there is one."""
-    checkout = Path(__file__).parents[3]
-    if not (checkout / ".git").exists():
-        return None
-    command = ["git", "-C", str(checkout), "--no-optional-locks"]
-    try:
-        commit = subprocess.check_output([*command, "rev-parse", "--short=12", "HEAD"], text=True)
-        edits = subprocess.check_output([*command, "status", "--porcelain", "src"], text=True)
-    except (OSError, subprocess.CalledProcessError):
-        return None
-    return commit.strip() + ("-dirty" if edits else "")

@@ -54,6 +54,8 @@ class RunSpec(Schema):
     sampling: Sampling = "epochs"
     """`epochs` goes through a fresh shuffle; `independent` draws distinct examples at each step."""
     device: Device = "cpu"
+    tf32: bool = False
+    """On CUDA, train with TF32 convolutions and products. Curvature stays in full float32."""
     threads: PositiveInt = 1
     probes: dict[str, Probe] = Field(default_factory=dict)
 

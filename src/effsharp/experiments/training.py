@@ -36,7 +36,7 @@ def prepare(spec: RunSpec) -> Run:
     # The thread count changes the order of sums, and a chaotic run amplifies that.
     torch.set_num_threads(spec.threads)
     if spec.device == "cuda":
-        _set_up_cuda()
+        _set_up_cuda(spec.tf32)
     torch.manual_seed(spec.seed)
     # A user's function may draw from these two.
     random.seed(spec.seed)
@@ -50,15 +50,14 @@ def prepare(spec: RunSpec) -> Run:
     return Run(spec, dataset, Batches(dataset, spec), learner)
 
 
-def _set_up_cuda() -> None:
+def _set_up_cuda(tf32: bool) -> None:
     if not torch.cuda.is_available():
         raise InputError(
             "This run needs CUDA, and PyTorch finds no CUDA device on this machine. It does not "
             "fall back to the CPU: for that, set `device: cpu`, or take CIFAR-10's reduced size."
         )
     torch.backends.cudnn.benchmark = True
-    # Convolutions would otherwise round to 10 bits, which is coarser than the solves' tolerance.
-    torch.backends.cudnn.allow_tf32 = False
+    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = tf32
 
 
 def train(run: Run, after_epoch: Callable[[Run], None] = lambda run: None) -> Status:

@@ -4,11 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from pydantic import Field
-
 from effsharp.errors import InputError
-from effsharp.experiments.config import read_yaml
-from effsharp.experiments.validation import Schema, validate
+from effsharp.experiments.validation import unknown
+from effsharp.pipeline.listing import Section, read_listing
 from effsharp.pipeline.plan import Plan
 
 Kind = Literal["figures", "tables"]
@@ -17,24 +15,6 @@ REDUCED = "_reduced"
 STUDIES = "studies"
 _FOLDERS = {"figures": "figures", "tables": "paper_tables"}
 _MAIN_SUFFIXES = {"figures": ".pdf", "tables": ".tex"}
-
-
-class Section(Schema):
-    title: str
-    short_title: str
-    by_default: bool = True
-    figures: dict[str, list[str]] = Field(default_factory=dict)
-    tables: dict[str, list[str]] = Field(default_factory=dict)
-    claims: dict[str, list[str]] = Field(default_factory=dict)
-
-    def reads(self) -> dict[str, list[str]]:
-        return self.figures | self.tables | self.claims
-
-
-class _File(Schema):
-    sections: dict[str, Section]
-    quick: list[str]
-    from_config: list[str]
 
 
 @dataclass(frozen=True)
@@ -77,9 +57,11 @@ def record_file(kind: str, name: str) -> str:
 
 class Catalogue:
     def __init__(self, root: Path, plan: Plan) -> None:
-        path = root / "workflow" / "catalogue.yaml"
-        listed = validate(_File, read_yaml(path), str(path))
-        studies = {name: [name] for name in _studies(listed, plan)}
+        listed = read_listing(root)
+        self.partial = set(listed.partial)
+        """The artifacts and topics that can be made from some of their runs."""
+        self._config = plan.config
+        studies = {name: [name] for name in plan.studies}
         own = Section(title="Own studies", short_title="Studies", figures=studies, tables=studies)
         self.sections = {STUDIES: own, **listed.sections}
         self.topics = {
@@ -107,15 +89,17 @@ class Catalogue:
     def topics_of(self, target: str) -> list[str]:
         return [topic for topic in self.topics if topic in self.targets[target]]
 
-
-def _studies(listed: _File, plan: Plan) -> list[str]:
-    """The experiments that nothing listed reads, directly or through a selection."""
-    reads = {n: e for section in listed.sections.values() for n, e in section.reads().items()}
-    used = {name for experiments in reads.values() for name in experiments}
-    runs = plan.runs(used & plan.experiments.keys())
-    used |= {run.candidate.select.source for run in runs if run.candidate}
-    studies = [name for name in plan.experiments if name not in used]
-    for name in studies:
-        if name in reads or name == "claims":
-            raise InputError(f"experiments.{name}: one of the papers' outputs has this name.")
-    return studies
+    def experiments_of(self, name: str) -> list[str]:
+        """Those whose runs a target needs, in the config's order; or the one of this name."""
+        defined = self._config.experiments
+        if name in self.targets:
+            reads = [a.experiments for a in self.artifacts_of(name) if a.needs_runs]
+            wanted = set[str]().union(*reads, *(self.topics[t] for t in self.topics_of(name)))
+        elif name in defined:
+            wanted = {name}
+        else:
+            raise InputError(unknown("target or experiment", name, {*self.targets, *defined}))
+        wanted = wanted.union(*(defined[e].selects_from() for e in wanted & defined.keys()))
+        if not (found := [experiment for experiment in defined if experiment in wanted]):
+            raise InputError(f"The config has no experiment of the target {name}.")
+        return found

@@ -11,7 +11,7 @@ from effsharp.experiments.storage import data_root
 from effsharp.pipeline.build import Build
 from effsharp.pipeline.download import is_offline
 from effsharp.pipeline.gpus import visible_gpus
-from effsharp.pipeline.layout import workflow_root
+from effsharp.pipeline.layout import config_at_hand, workflow_root
 from effsharp.pipeline.plan import Plan
 from effsharp.pipeline.resolver import Resolver
 from effsharp.versions import installed_version
@@ -27,13 +27,12 @@ def diagnose(overlay: Path | None) -> Iterator[str]:
     yield from (_line(name, installed_version(name) or "not installed") for name in _PACKAGES)
     yield "\nGPU"
     yield from _gpus()
-    own = Path("config.yaml")
-    plan = Plan(read_config(own if own.exists() else workflow_root() / own, overlay))
+    plan = Plan(read_config(config_at_hand(), overlay))
     yield "\nData"
     yield _line("folder", str(data_root().absolute()))
     yield from _data(plan)
     yield "\nA run here"
-    if not own.exists():
+    if not Path("config.yaml").exists():
         yield "  This folder has no config.yaml. The rest holds for one from `effsharp init DIR`."
     yield from _outlook(plan)
 

@@ -1,14 +1,18 @@
-"""The GPUs of this machine, and giving each job one to itself."""
+"""The GPUs of this machine, and giving each job a place on one."""
 
 import fcntl
 import os
 import shutil
 import subprocess
+import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+
+_SECONDS_BETWEEN_TRIES = 0.2
 
 
 @cache
@@ -23,21 +27,59 @@ def visible_gpus() -> tuple[str, ...]:
     return () if listing.returncode else tuple(listing.stdout.split())
 
 
+@dataclass(eq=False)
+class _Claim:
+    priority: int
+    gpu: str | None = None
+    """None while it waits."""
+
+
+_claims: list[_Claim] = []
+_guard = threading.Lock()
+
+
 @contextmanager
-def claim_gpu(locks: Path = Path(".snakemake/gpus")) -> Iterator[dict[str, str]]:
-    """Wait for a free GPU, and yield the environment that confines a job to it.
+def claim_gpu(
+    locks: Path = Path(".snakemake/gpus"), jobs_per_gpu: int = 1, priority: int = 0
+) -> Iterator[dict[str, str]]:
+    """Wait for a place on a GPU, and yield the environment that confines a job to it.
 
     Snakemake only counts GPUs. With none here the job starts anyway, and fails with the reason.
     """
+    if not visible_gpus():
+        yield {}
+        return
     locks.mkdir(parents=True, exist_ok=True)
-    while gpus := visible_gpus():
-        for name in gpus:
-            with (locks / f"{name.replace('/', '_')}.lock").open("w") as lock:
+    claim = _Claim(priority)
+    with _guard:
+        _claims.append(claim)
+    try:
+        with ExitStack() as held:
+            while (gpu := _take_place(claim, locks, jobs_per_gpu, held)) is None:
+                time.sleep(_SECONDS_BETWEEN_TRIES)
+            yield {"CUDA_VISIBLE_DEVICES": gpu}
+    finally:
+        with _guard:
+            _claims.remove(claim)
+
+
+def _take_place(claim: _Claim, locks: Path, places: int, held: ExitStack) -> str | None:
+    """On the least busy GPU. Sharing slows a job, so none starts beside a more urgent one."""
+    with _guard:
+        reserved = {other.gpu for other in _claims if other.priority > claim.priority}
+        if None in reserved:
+            return None
+        busy = [other.gpu for other in _claims]
+        for gpu in sorted((g for g in visible_gpus() if g not in reserved), key=busy.count):
+            for place in range(places):
+                # A file lock, so that another Snakemake in this folder counts too.
+                lock = (locks / f"{gpu.replace('/', '_')}.{place}.lock").open("w")
                 try:
                     fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 except BlockingIOError:
+                    lock.close()
                     continue
-                yield {"CUDA_VISIBLE_DEVICES": name}
-                return
-        time.sleep(1)
-    yield {}
+                held.enter_context(lock)
+                claim.gpu = gpu
+                return gpu
+    return None

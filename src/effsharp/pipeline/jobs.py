@@ -16,7 +16,7 @@ def prepare(workflow: Any) -> None:
         # costs more than short runs do. No option turns it off, and only a cluster needs it.
         workflow.scheduler.job_rate_limiter = None
     # The runs that wait for a checkpoint are not in the graph yet.
-    leads_to_runs = ("run", "download", "select")
+    leads_to_runs = ("run", "run_cuda", "download", "select")
     preload(training=any(job.name in leads_to_runs for job in workflow.dag.needrun_jobs()))
 
 
@@ -27,18 +27,19 @@ def download(build: Build, dataset: str, output: str, log: object) -> None:
 
 
 def execute(
-    build: Build, run: str, output: str, log: object, cuda: Mapping[str, str] | None = None
+    build: Build, run: str, output: str, log: object, variables: Mapping[str, str] | None = None
 ) -> None:
     spec = build.plan.spec(run).to_dict()
-    launch("effsharp.experiments.runner:execute_to_file", log, spec, output, cuda=cuda)
+    launch("effsharp.experiments.runner:execute_to_file", log, spec, output, variables=variables)
 
 
 def execute_on_gpu(build: Build, run: str, output: str, log: object, is_local: bool) -> None:
     if is_local:
-        with claim_gpu() as variables:
-            execute(build, run, output, log, cuda=variables)
+        sharing = build.plan.config.jobs_per_gpu
+        with claim_gpu(jobs_per_gpu=sharing, priority=build.plan.priority(run)) as variables:
+            execute(build, run, output, log, variables | {"EFFSHARP_SHARED_GPU": str(sharing)})
     else:  # the cluster's scheduler has chosen the device already
-        execute(build, run, output, log, cuda={})
+        execute(build, run, output, log)
 
 
 def select(contests: Mapping[str, Any], output: str, log: object) -> None:

@@ -48,17 +48,19 @@ def preload(training: bool) -> None:
 
 
 def launch(
-    function: str, log: object, *arguments: Any, cuda: Mapping[str, str] | None = None
+    function: str, log: object, *arguments: Any, variables: Mapping[str, str] | None = None
 ) -> None:
     """Call `module:function` in a new process, with its output in `log`.
 
-    `cuda` holds the environment variables of a CUDA job. CUDA does not survive a fork, so such a
-    job gets a fresh interpreter.
+    `variables` are added to its environment. The server never touches CUDA, which would not
+    survive the fork, so a job can still choose its GPU through them.
     """
     # Snakemake counts one core for each job, and NumPy's sums depend on the thread count.
     os.environ.update(OMP_NUM_THREADS="1", MKL_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
-    create = _context.Process if cuda is None else multiprocessing.get_context("spawn").Process
-    process = create(target=_job, args=(function, str(log), arguments, cuda or {}), daemon=True)
+    # Should an import in the server ask whether there is a GPU, this answers without starting CUDA.
+    os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
+    job = function, str(log), arguments, variables or {}
+    process = _context.Process(target=_job, args=job, daemon=True)
     try:
         with _room_for_metadata():
             status = _exit_status(process)
@@ -111,6 +113,7 @@ def cause_of_failure(log: str) -> str:
 
 
 def _job(function: str, log: str, arguments: tuple[Any, ...], variables: Mapping[str, str]) -> None:
+    del os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"]  # a job needs the answer of CUDA itself
     os.environ.update(variables)
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     threading.Thread(target=_exit_with_parent, daemon=True).start()

@@ -28,6 +28,12 @@ def workflow_root() -> Path:
     return packaged if packaged.is_dir() else _PACKAGE.parents[1]
 
 
+def config_at_hand() -> Path:
+    """This folder's config or, if it has none, the one that ships."""
+    own = Path("config.yaml")
+    return own if own.exists() else workflow_root() / own
+
+
 def initialise(folder: Path) -> None:
     """Write what a user edits, and a Snakefile that includes the rest. Replaces no file."""
     root = workflow_root()

@@ -11,6 +11,8 @@ from effsharp.experiments.sources import run_modules, source_files
 from effsharp.experiments.spec import RunSpec
 from effsharp.experiments.storage import DataFiles
 from effsharp.experiments.validation import unknown
+from effsharp.pipeline.layout import workflow_root
+from effsharp.pipeline.listing import read_listing
 
 
 class Plan:
@@ -18,7 +20,8 @@ class Plan:
 
     def __init__(self, raw_config: object) -> None:
         self.config = parse_config(raw_config)
-        self.experiments = expand(self.config)
+        self.studies = read_listing(workflow_root()).studies(self.config)
+        self.experiments = expand(self.config, self.studies)
         self._by_name = {run.spec.name: run for run in self.runs(self.experiments)}
         self.specs = {name: run.spec for name, run in self._by_name.items()}
 
@@ -30,6 +33,15 @@ class Plan:
             runs += self.experiments[name]
         return runs
 
+    def with_first_candidates(self, experiment: str) -> list[PlannedRun]:
+        """As many runs as will take place, while the winners of its selections are not known."""
+        first: dict[str, str] = {}
+        return [
+            run
+            for run in self.runs([experiment])
+            if not (c := run.candidate) or first.setdefault(c.contest, c.name) == c.name
+        ]
+
     def spec(self, name: str) -> RunSpec:
         if name not in self.specs:
             raise InputError(f"No experiment of the config has the run {name}.")
@@ -37,6 +49,29 @@ class Plan:
 
     def resources(self, name: str) -> Resources:
         return self._by_name[name].resources
+
+    def priority(self, name: str) -> int:
+        """The highest that an experiment gives this run."""
+        return self._priorities.get(name, 0)
+
+    def code_priority(self, code_name: str) -> int:
+        """Above that of every run, and in the order of the runs that wait for this code."""
+        own = (p for name, p in self._priorities.items() if self.code_name(name) == code_name)
+        return self.top_priority + max(own, default=0)
+
+    @cached_property
+    def top_priority(self) -> int:
+        """For the brief jobs that runs wait for. A CUDA job has one more than its run."""
+        return max(self._priorities.values(), default=0) + 2
+
+    @cached_property
+    def _priorities(self) -> dict[str, int]:
+        found: dict[str, int] = {}
+        for name, experiment in self.config.experiments.items():
+            for run in self.experiments[name] if experiment.priority else ():
+                key = run.spec.name
+                found[key] = max(found.get(key, 0), experiment.priority_of(run.method))
+        return found
 
     def is_short(self, name: str) -> bool:
         """Whether the run is one of the many that a cluster should take in groups."""

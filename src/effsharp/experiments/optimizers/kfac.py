@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 
 class Settings(Optimizer):
+    study_defaults = (("bounded", True),)
     lr: PositiveFloat
     damping: PositiveFloat
     period: PositiveInt = 1
@@ -23,6 +24,8 @@ class Settings(Optimizer):
     weight_decay: NonNegativeFloat = 0.0
     clip: PositiveFloat | None = None
     """The largest norm of the preconditioned gradient, before weight decay and momentum."""
+    bounded: bool = False
+    """Keep P⁻¹ ≤ 1/γ. The paper's runs take ASDL's steps, which do not."""
 
     def build(self, model: nn.Module, loss_fn: Loss, steps: int) -> Learner:
         from effsharp.experiments.learner import BatchLearner
