@@ -4,13 +4,20 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from effsharp.reporting.results import Results
+from effsharp.reporting.results import MissingRunsError, Results
 from scripts.common.cifar import by_epoch
 
 
 def _run(results: Results, method: str) -> pd.DataFrame:
     epochs = by_epoch(results, "cifar_final", method=method)
     return epochs.assign(percent=100 * epochs["accuracy"])
+
+
+def _timed(results: Results, method: str) -> pd.DataFrame:
+    run = _run(results, method)
+    if run["seconds"].isna().all():
+        raise MissingRunsError("the runs shared their GPU")
+    return run
 
 
 def _last(results: Results, experiment: str) -> pd.DataFrame:
@@ -36,12 +43,17 @@ def epochs_to(results: Results, percent: float) -> ArrayLike:
     return [run.loc[run["percent"] >= percent, "epoch"].min() for run in runs]
 
 
-def seconds(results: Results) -> ArrayLike:
-    return [_run(results, method)["seconds"].max() for method in ("kfac", "sgd")]
+def seconds(results: Results) -> list[float]:
+    return [_timed(results, method)["seconds"].max() for method in ("kfac", "sgd")]
+
+
+def cost_ratio(results: Results) -> float:
+    kfac, sgd = seconds(results)
+    return kfac / sgd
 
 
 def speedup(results: Results) -> float:
-    kfac, sgd = _run(results, "kfac"), _run(results, "sgd")
+    kfac, sgd = _timed(results, "kfac"), _timed(results, "sgd")
     reached = kfac.loc[kfac["percent"] >= sgd["percent"].iloc[-1], "seconds"]
     return sgd["seconds"].max() / reached.min()
 

@@ -7,6 +7,7 @@ import pandas as pd
 
 from effsharp.experiments.result_file import ARCHIVE_FOLDER
 from effsharp.reporting.results import Results
+from scripts.common.style import method_name
 
 _COLUMNS = {
     "accuracy": {"accuracy": "accuracy"},
@@ -27,7 +28,7 @@ _COLUMNS = {
         "converged": "fisher_s_eff_converged",
     },
 }
-SETTINGS = ["method", "lr", "damping", "period", "seed", "status", "params"]
+SETTINGS = ["method", "lr", "damping", "period", "clip", "seed", "status", "blew_up", "params"]
 
 
 def by_epoch(results: Results, experiment: str, **where: Any) -> pd.DataFrame:
@@ -40,6 +41,8 @@ def by_epoch(results: Results, experiment: str, **where: Any) -> pd.DataFrame:
         # CPU time does not count the other jobs that share the machine, but it misses a GPU's.
         clock = "wall_seconds" if run["device"] == "cuda" or run["threads"] > 1 else "cpu_seconds"
         frame["seconds"] = training[clock].reindex(frame["epoch"] * length).to_numpy()
+        if shared_gpu(results, run["run"]):
+            frame["seconds"] = math.nan
         for table, names in _COLUMNS.items():
             if table in results.file(run["run"]).records:
                 records = results.records(experiment, table, run=run["run"])
@@ -53,9 +56,16 @@ def by_epoch(results: Results, experiment: str, **where: Any) -> pd.DataFrame:
     return data.reset_index(drop=True)
 
 
+def shared_gpu(results: Results, path: str) -> bool:
+    """Then the run's time is mostly that of the other runs."""
+    return (results.file(path).provenance.get("jobs_per_gpu") or 1) > 1
+
+
 def origin(results: Results, *experiments: str) -> str:
-    """The size, the data's source and the device, to be printed on every figure and table."""
-    runs = pd.concat(results.runs(name) for name in experiments)
+    """What is missing, the size, the data and the device, for every figure and table to print."""
+    entries = [entry for name in experiments for entry in results.manifest[name]]
+    here = results.at_hand()
+    runs = pd.concat(here.runs(name) for name in experiments if here.manifest[name])
     facts = pd.DataFrame([results.file(path).provenance for path in runs["run"]])
 
     def listed(values: pd.Series, style: str = "") -> str:
@@ -69,6 +79,11 @@ def origin(results: Results, *experiments: str) -> str:
     )
     if runs["run"].str.startswith(ARCHIVE_FOLDER).any():
         words += f" Archived results, from commit {listed(facts['commit'])}."
+    if "TF32" in list(facts.get("training_precision", ())):
+        words += " Trained with TF32; curvature is measured in full float32."
+    if lacking := dict.fromkeys(method_name(e["method"]) for e in entries if not e["path"]):
+        count = f"{len(runs)} of {len(entries)} runs"
+        words = f"Partial: {count} (missing among: {'; '.join(lacking)}). {words}"
     return words
 
 

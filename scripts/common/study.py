@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from effsharp.reporting.blow_ups import blew_up
 from effsharp.reporting.results import Results
 from effsharp.reporting.statistics import holm, quartiles, wilcoxon_p
 from effsharp.reporting.tables import inert
@@ -34,6 +35,7 @@ def runs_of(results: Results) -> pd.DataFrame:
             "setting": "",
             "seed": [entry["spec"]["seed"] for entry in entries],
             "status": [results.file(entry["path"]).status for entry in entries],
+            "blew_up": [blew_up(results.file(entry["path"])) for entry in entries],
         }
     )
     for _, group in runs.groupby("method"):
@@ -92,6 +94,7 @@ def _compare(case: pd.DataFrame) -> Iterator[dict[str, Any]]:
         finished = runs[runs["status"] == "finished"]
         row: dict[str, Any] = dict(zip(NAMES, names, strict=True))
         row |= {"runs": len(runs), "diverged": len(runs) - len(finished)}
+        row["blew_up"] = runs["blew_up"].sum()
         row["loss_q1"], row["loss_median"], row["loss_q3"] = quartiles(losses)
         for column in ("test_loss", "accuracy", "sharpness", "s_eff", "threshold", "load"):
             if column in finished:

@@ -37,6 +37,10 @@ _METHODS = {
     "sophia": ("Sophia", RED),
     "adahessian": ("AdaHessian", GREY),
     "kfac": ("K-FAC", PURPLE),
+    "kfac_clipped": ("K-FAC, clipped", PURPLE),
+    "kfac_unclipped": ("K-FAC, not clipped", RED),
+    "kfac_tuned": ("K-FAC, not clipped, tuned", GREEN),
+    "sgd_tuned": ("SGD, tuned", BLUE),
 }
 _PROBLEMS = {"dln_small": "linear network"}
 SETTING_COLORS = (BLUE, RED, GREEN, ORANGE, PURPLE, SKY, GREY)

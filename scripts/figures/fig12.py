@@ -34,14 +34,14 @@ FISHER = {
 
 
 def build(results: Results) -> Plot:
-    data = by_epoch(results, "cifar_final")
+    data = by_epoch(results.at_hand(), "cifar_final")
     data["load"] = data["s_eff"] / data["clipped_threshold"]
     source = origin(results, "cifar_final")
     figure, (accuracy, *curvature, fisher) = panels(
         "\n".join(textwrap.wrap(f"CIFAR-10. {source}", 120)), 3, 2
     )
     figure.set_size_inches(12, 7.2)
-    split = evaluation_set(results.runs("cifar_final"))
+    split = evaluation_set(results.at_hand().runs("cifar_final"))
     accuracy.set(title=f"(a) Accuracy on the {split} images", ylabel="fraction correct")
     for axes, (title, label) in zip(curvature, PANELS.values(), strict=True):
         axes.set(title=title, ylabel=label, yscale="log")

@@ -73,6 +73,8 @@ def _draw_row(row: list[Axes], columns: list[str], data: pd.DataFrame, case: str
     handles = []
     for color, (names, runs) in zip(colors, settings, strict=False):
         label = plain(textwrap.shorten(", ".join(filter(None, names)), 60, placeholder="…"))  # type: ignore[arg-type]
+        if blown := runs.loc[runs["blew_up"], "seed"].nunique():
+            label += f" ({blown} of {runs['seed'].nunique()} blew up)"
         count = len(row[0].lines)
         draw_seeds(row[0], runs, "loss", label, color=color)
         handles.append(row[0].lines[count])

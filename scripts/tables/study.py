@@ -27,6 +27,7 @@ def build(results: Results) -> Table:
         "Method": data["method"],
         "Setting": data["setting"],
         "Diverged": data["diverged"],
+        **({"Blew up": data["blew_up"]} if data["blew_up"].any() else {}),
         "Final loss": [text(loss, 3) for loss in data["loss_median"]],
         **({"Quartiles": quartiles} if data["runs"].max() > 1 else {}),
         **{

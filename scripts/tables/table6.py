@@ -4,7 +4,7 @@ import pandas as pd
 
 from effsharp.reporting.results import Results
 from effsharp.reporting.tables import Table, text
-from scripts.common.cifar import SETTINGS, by_epoch, origin
+from scripts.common.cifar import SETTINGS, by_epoch, origin, shared_gpu
 from scripts.common.style import method_name
 
 ROWS = {
@@ -29,19 +29,24 @@ ROWS = {
 
 
 def build(results: Results) -> Table:
-    epochs = by_epoch(results, "cifar_final")
+    epochs = by_epoch(results.at_hand(), "cifar_final")
     source = origin(results, "cifar_final")
     data = pd.DataFrame([_summary(run) for _, run in epochs.groupby("run", sort=False)])
-    shown = {"Quantity": list(ROWS.values())}
+    shared = any(shared_gpu(results, path) for path in epochs["run"].unique())
+    rows = {name: heading for name, heading in ROWS.items() if not (shared and name == "seconds")}
+    shown = {"Quantity": list(rows.values())}
     for row in data.to_dict("records"):
         seed = f", seed {row['seed']}" if data["seed"].nunique() > 1 else ""
-        shown[method_name(row["method"]) + seed] = [text(row[name], 3) for name in ROWS]
+        shown[method_name(row["method"]) + seed] = [text(row[name], 3) for name in rows]
     note = (
         f"{source} Statistics are over {epochs['epoch'].max()} epochs. The paper has K-FAC and "
         "plain SGD; the other two are controls. Only K-FAC is tuned. Its direction is clipped, "
-        "which multiplies the step size by c. S_eff uses each method's own P. Times leave out "
-        "evaluation and measurement."
+        "which multiplies the step size by c. S_eff uses each method's own P. "
     )
+    if shared:
+        note += "The runs shared their GPU, so no times are given."
+    else:
+        note += "Times leave out evaluation and measurement."
     return Table("Table VI: CIFAR-10", note, data.assign(origin=source), shown)
 
 

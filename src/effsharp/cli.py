@@ -11,8 +11,10 @@ from pathlib import Path
 from effsharp import __version__
 from effsharp.errors import InputError
 from effsharp.experiments.config import read_config
+from effsharp.experiments.result_file import RUNS_FOLDER
 from effsharp.experiments.spec import RunSpec
 from effsharp.files import write_text
+from effsharp.pipeline.archiving import archive
 from effsharp.pipeline.doctor import diagnose
 from effsharp.pipeline.forecast import forecast
 from effsharp.pipeline.layout import config_at_hand, initialise
@@ -44,6 +46,12 @@ def print_forecast(arguments: argparse.Namespace) -> None:
     plan = Plan(read_config(config_at_hand(), arguments.configfile))
     for line in forecast(plan, arguments.names):
         print(line, flush=True)
+
+
+def archive_results(arguments: argparse.Namespace) -> None:
+    plan = Plan(read_config("config.yaml", arguments.configfile))
+    for line in archive(plan, arguments.names, arguments.folder, arguments.replace):
+        print(line)
 
 
 def write_specs(arguments: argparse.Namespace) -> None:
@@ -116,7 +124,27 @@ def _parser() -> argparse.ArgumentParser:
     )
     timing.set_defaults(command=print_forecast)
 
-    for command in (doctor, specs, timing):
+    keep = commands.add_parser(
+        "archive",
+        help="put finished results into results/archive/",
+        description="Copy the finished runs of these targets or experiments into results/archive/, "
+        "where they stand in for the runs. Call it in the workflow's folder.",
+    )
+    keep.add_argument("names", metavar="NAME", nargs="+", help=_NAME)
+    keep.add_argument(
+        "--from",
+        dest="folder",
+        metavar="DIR",
+        type=Path,
+        default=RUNS_FOLDER,
+        help="another host's results/runs; default: this folder's",
+    )
+    keep.add_argument(
+        "--replace", action="store_true", help="overwrite other results of these runs"
+    )
+    keep.set_defaults(command=archive_results)
+
+    for command in (doctor, specs, timing, keep):
         command.add_argument(
             "--configfile", metavar="FILE", type=Path, help="laid over the config, as by snakemake"
         )

@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -12,6 +13,7 @@ from mirror import write_made_up_images
 from specs import KFAC, image_spec
 
 from effsharp.errors import InputError
+from effsharp.experiments import runner
 from effsharp.experiments.checkpoint import Checkpoint
 from effsharp.experiments.result_file import read_result
 from effsharp.experiments.runner import execute
@@ -127,3 +129,12 @@ def test_an_unusable_checkpoint_is_named(tmp_path):
     torch.save({"format_version": 99}, checkpoint.path)
     with pytest.raises(InputError, match=r"run\.pt has format 99"):
         checkpoint.restore(run)
+
+
+def test_checkpoints_follow_the_clock_and_not_the_epochs(tmp_path, monkeypatch):
+    saved, now = [], [0]
+    monkeypatch.setattr(Checkpoint, "save", lambda self, run: saved.append(run.step // 3))
+    monkeypatch.setattr(runner, "time", SimpleNamespace(monotonic=lambda: now[0]))
+    monkeypatch.setattr(runner, "_report_epoch", lambda run: now.append(now.pop() + 25))
+    execute(RunSpec.from_dict(image_spec(steps=24)), Checkpoint(tmp_path / "run.pt", "code"))
+    assert saved == [1, 4, 7]

@@ -5,12 +5,17 @@ import numpy as np
 import pytest
 import scipy.linalg
 import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from library.oracle import Oracle, flat, kronecker_block
+from library.precision import TF32_SWITCHES, precisions, reduced_precision
 from library.problems import classifier, regressor
 from pytest import approx
+from sklearn.datasets import load_wine
 from torch import nn
 from torch.nn import functional
 
+from effsharp.curvature.kronecker import FactorSums, KroneckerPreconditioner
 from effsharp.optim import KFAC
 
 
@@ -151,3 +156,84 @@ def test_layers_without_factors_are_named_and_take_plain_gradient_steps():
     expected = flat(model[0].parameters()).numpy() - 0.1 * Oracle(*problem).gradient[:10]
     optimizer.step(*problem[2])
     assert flat(model[0].parameters()).numpy() == approx(expected)
+
+
+def dense_inverse(optimizer):
+    size = sum(p.numel() for p in optimizer.param_groups[0]["params"])
+    return torch.stack(list(map(optimizer.preconditioner().solve, torch.eye(size).double())))
+
+
+@settings(max_examples=40, deadline=None, derandomize=True, database=None)
+@given(
+    damping=st.sampled_from([1e-3, 0.1, 4.0]),
+    confidence=st.sampled_from([0, 1, 30, 1e4]),
+    spread=st.sampled_from([0, 1e-3, 1, 100]),
+    seed=st.integers(0, 99),
+)
+def test_the_bound_cuts_the_eigenvalues_above_it_and_no_other(damping, confidence, spread, seed):
+    torch.manual_seed(seed)
+    model = nn.Sequential(nn.Linear(3, 4), nn.Tanh(), nn.Linear(4, 3)).double()
+    model[2].weight.data *= confidence
+    batch = spread * torch.randn(8, 3).double(), torch.randint(3, (8,))
+    inverses = {}
+    for bounded in (False, True):
+        own = copy.deepcopy(model)
+        optimizer = KFAC(own, nn.CrossEntropyLoss(), 0.1, damping, seed=0, bounded=bounded)
+        optimizer.step(*batch)
+        inverses[bounded] = dense_inverse(optimizer)
+    values, vectors = np.linalg.eigh(inverses[False].numpy())
+    expected = (vectors * np.minimum(values, 1 / damping)) @ vectors.T
+    assert inverses[True].numpy() == approx(expected, abs=1e-6 / damping)
+    if values[-1] < 0.999 / damping:
+        assert torch.equal(inverses[True], inverses[False])
+
+
+@pytest.mark.parametrize("bounded", [True, False])
+def test_a_saturated_softmax_throws_only_asdls_steps_off(bounded):
+    x, y = map(torch.tensor, load_wine(return_X_y=True))
+    x, loss_fn, worst = ((x - x.mean(0)) / x.std(0)).float(), nn.CrossEntropyLoss(), 0
+    for seed in range(6):
+        torch.manual_seed(seed)
+        model = nn.Sequential(nn.Linear(13, 16), nn.Tanh(), nn.Linear(16, 3))
+        options = {} if bounded else {"bounded": False}
+        optimizer = KFAC(model, loss_fn, 0.1, 0.1, period=3, momentum=0.5, **options)
+        for _ in range(225):
+            rows = torch.randperm(len(x))[:16]
+            worst = max(worst, optimizer.step(x[rows], y[rows]).item())
+    assert worst < 2 if bounded else worst > 100
+
+
+def test_a_state_from_before_the_bound_steps_as_it_did_until_the_next_rebuild():
+    torch.manual_seed(0)
+    model, loss_fn = nn.Linear(3, 3).double(), nn.CrossEntropyLoss()
+    batch = 100 * torch.randn(8, 3).double(), torch.randint(3, (8,))
+    old = KFAC(model, loss_fn, 1e-9, 0.1, period=2, bounded=False)
+    old.step(*batch)
+    state, twin = copy.deepcopy(old.state_dict()), copy.deepcopy(model)
+    del state["param_groups"][0]["bounded"]
+    new = KFAC(twin, loss_fn, 1e-9, 0.1, period=2)
+    new.load_state_dict(state)
+    for optimizer in (old, new):
+        optimizer.step(*batch)
+    assert torch.equal(flat(twin.parameters()), flat(model.parameters()))
+    assert torch.linalg.eigvalsh(dense_inverse(new))[-1] > 100
+    new.step(*batch)
+    assert torch.linalg.eigvalsh(dense_inverse(new))[-1] == approx(10)
+
+
+@pytest.mark.parametrize("way", TF32_SWITCHES)
+def test_tf32_serves_the_model_and_not_the_factors(way, monkeypatch):
+    model, loss_fn, data = classifier()
+    seen = {}
+    model.register_forward_hook(lambda *_: seen.update(model=precisions()))
+    for owner, name in ((FactorSums, "add_inputs"), (KroneckerPreconditioner, "solve")):
+
+        def spy(*arguments, name=name, original=getattr(owner, name)):  # noqa: B008
+            seen[name] = precisions()
+            return original(*arguments)
+
+        monkeypatch.setattr(owner, name, spy)
+    with reduced_precision(way):
+        KFAC(model, loss_fn, 0.1, 0.1).step(*data)
+    assert seen["model"][0] == "tf32"
+    assert "tf32" not in seen["add_inputs"] + seen["solve"]

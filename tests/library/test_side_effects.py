@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 from library.oracle import flat
+from library.precision import TF32_SWITCHES, precisions, reduced_precision
 from library.problems import cut
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
@@ -123,3 +124,19 @@ def test_graphs_are_freed_at_once(name, streamed):
         result = CALLS[name](model, loss_fn, data)
         assert outputs
         assert [reference() for reference in outputs] == [None] * len(outputs), result
+
+
+@pytest.mark.parametrize("way", TF32_SWITCHES)
+@pytest.mark.parametrize("name", CALLS)
+def test_tf32_is_off_during_a_measurement_and_on_again_after_it(name, way):
+    model, loss_fn, data = problem()
+    seen = set()
+    model[0].weight.register_hook(lambda _: seen.update(precisions()))
+    model.register_forward_hook(lambda *_: seen.update(precisions()))
+    with reduced_precision(way):
+        before = precisions()
+        CALLS[name](model, loss_fn, data)
+        assert precisions() == before
+    assert before[0] == "tf32"
+    assert "ieee" in seen
+    assert "tf32" not in seen

@@ -32,7 +32,7 @@ def built(tmp_path_factory):
     write_made_up_images(project.root / "data/cifar10.npz")
     with serve(DIGITS) as (url, _):
         project.configure({"downloads": {"mirrors": {"mnist": [url]}}})
-        project.first_output = project.snakemake("all", "resnet18", "--cores", "8")
+        project.first_output = project.snakemake("all", "resnet18", "kfac", "--cores", "8")
         project.snakemake()
     return project
 
@@ -55,7 +55,7 @@ def test_every_artifact_is_there(built):
 
 def test_hundreds_of_jobs_take_a_few_lines_and_end_in_a_summary(built):
     assert len(built.first_output.splitlines()) < 40
-    assert re.search(rf"Built in .*: {len(built.results())} runs, 30 figures", built.first_output)
+    assert re.search(rf"Built in .*: {len(built.results())} runs, 31 figures", built.first_output)
     counts = built.csv("paper_tables/claims.csv")["verdict"].value_counts()
     assert f"Claims: {counts['reproduced']} reproduced, {counts['differs']} d" in built.first_output
     assert "Left out: fig12, table6, table8." in built.first_output
@@ -66,7 +66,7 @@ def test_the_report_has_the_claims_first_and_then_everything_that_is_built(built
         built.snakemake("--report")
     page = (built.root / "report.html").read_text()
     ids = re.findall(r' id="([^"]+)"', page)
-    chapters = ["claims", "paper", "cifar", "sgn", "extensions", "resnet18", "provenance"]
+    chapters = ["claims", "paper", "cifar", "sgn", "extensions", "resnet18", "kfac", "provenance"]
     assert [name for name in ids if "-" not in name] == chapters
     files = [*built.root.glob("figures/*.pdf"), *built.root.glob("paper_tables/*.tex")]
     expected = {f"{file.parent.name}-{file.stem}" for file in files} - {"paper_tables-claims"}

@@ -1,19 +1,19 @@
-"""Scheduling CUDA jobs, and building the paper's size from the archive."""
+"""Scheduling CUDA jobs."""
 
-import json
+import os
 import re
+import subprocess
+import sys
 import threading
+from contextlib import ExitStack
 
 import pytest
 import torch
 from mirror import write_made_up_images
-from project import Project
+from project import REPOSITORY, Project
 
 from effsharp.experiments.config import read_yaml
-from effsharp.experiments.result_file import write_result
-from effsharp.experiments.runner import execute
-from effsharp.experiments.spec import RunSpec
-from effsharp.pipeline import gpus
+from effsharp.pipeline import gpus, launcher
 from effsharp.pipeline.plan import Plan
 
 pytestmark = pytest.mark.xdist_group("gpus")
@@ -42,8 +42,9 @@ def test_two_gpus_take_a_job_each_and_cpu_jobs_carry_on(project):
     tell = "\nimport os\nprint('on GPU', os.environ['CUDA_VISIBLE_DEVICES'])\n"
     with project.edited("src/effsharp/experiments/runner.py", tell):
         targets = ["paper_tables/table8.md", "figures/fig1.pdf", "--cores", "4"]
+        options = ["--config", "jobs_per_gpu=1"]
         output = project.snakemake(
-            *targets, *GPU_PROFILE, succeeds=False, CUDA_VISIBLE_DEVICES="3,5"
+            *targets, *GPU_PROFILE, *options, succeeds=False, CUDA_VISIBLE_DEVICES="3,5"
         )
     (full_log,) = project.root.glob(".snakemake/log/*.log")
     assert re.search(r"Provided resources: gpu=\D*2", full_log.read_text())
@@ -67,30 +68,63 @@ def test_a_job_waits_for_a_free_gpu(tmp_path, monkeypatch):
     assert claimed.wait(30)
 
 
-def test_the_archive_serves_a_machine_with_no_gpu_and_no_data(project, monkeypatch):
-    refusal = project.snakemake("figures/fig12.pdf", succeeds=False)
-    assert "--workflow-profile gpu" in refusal
-    assert "results/archive/" in refusal
+def holder(locks, **options):
+    """A job in a thread: the event of its start, and the one that ends it."""
+    started, done = threading.Event(), threading.Event()
 
-    monkeypatch.setenv("EFFSHARP_DATA", str(project.root / "data"))
-    for run in Plan(read_yaml(project.root / "config.yaml")).runs(["cifar_screen", "cifar_final"]):
-        # A CPU stands in for the GPU that would have written these files.
-        result = execute(RunSpec.from_dict(run.spec.to_dict() | {"device": "cpu"}))
-        result.spec = run.spec.to_dict()
-        result.provenance |= {"device": "Some GPU", "commit": "abc123"}
-        write_result(result, project.root / f"results/archive/{run.spec.name}.json")
-    assert len(project.stale("figures/fig12.pdf", *GPU_PROFILE) - {"figures/fig12.pdf"}) > 2
+    def job():
+        with gpus.claim_gpu(locks, **options) as variables:
+            started.gpu = variables["CUDA_VISIBLE_DEVICES"]
+            started.set()
+            done.wait(60)
 
-    (project.root / "data/cifar10.npz").unlink()
-    project.snakemake("figures/fig12.pdf", "paper_tables/table6.md")
-    assert project.results() == {}
-    marking = "Data: made-up images. Device: Some GPU. Archived results, from commit abc123."
-    assert marking in (project.root / "paper_tables/table6.md").read_text()
-    assert marking in project.csv("figures/fig12.csv")["origin"][0]
-    (choice,) = json.loads(
-        (project.root / "results/selections/cifar_final.json").read_text()
-    ).values()
-    assert f"lr = {project.csv('paper_tables/table6.csv')['lr'][0]}," in choice["winner"]
+    threading.Thread(target=job, daemon=True).start()
+    return started, done
 
-    project.configure({"experiments": {"cifar_final": {"methods": {"sgd": {"momentum": 0.8}}}}})
-    assert "need a GPU" in project.snakemake("figures/fig12.pdf", succeeds=False)
+
+def test_jobs_spread_over_the_gpus_and_then_share_them_up_to_the_limit(tmp_path, monkeypatch):
+    monkeypatch.setattr(gpus, "visible_gpus", lambda: ("a", "b"))
+    with ExitStack() as stack:
+        claims = [stack.enter_context(gpus.claim_gpu(tmp_path, 2)) for _ in range(4)]
+        assert [claim["CUDA_VISIBLE_DEVICES"] for claim in claims] == ["a", "b", "a", "b"]
+        started, done = holder(tmp_path, jobs_per_gpu=2)
+        assert not started.wait(0.3)
+    assert started.wait(30)
+    done.set()
+
+
+def test_no_job_starts_beside_or_before_a_more_urgent_one(tmp_path, monkeypatch):
+    monkeypatch.setattr(gpus, "visible_gpus", lambda: ("c",))
+    with gpus.claim_gpu(tmp_path, 4, priority=2):
+        control, end_control = holder(tmp_path, jobs_per_gpu=4, priority=0)
+        main, end_main = holder(tmp_path, jobs_per_gpu=4, priority=1)
+        with gpus.claim_gpu(tmp_path, 4, priority=2):
+            assert not main.wait(0.5)
+    assert main.wait(30)
+    assert not control.wait(0.5)
+    end_main.set()
+    assert control.wait(30)
+    end_control.set()
+
+
+def test_the_screen_comes_first_then_the_papers_runs_and_then_the_controls():
+    plan = Plan(read_yaml(REPOSITORY / "config.yaml"))
+    order = {
+        (name, run.method): plan.priority(run.spec.name)
+        for name in ("cifar_screen", "cifar_final", "cifar_period")
+        for run in plan.runs([name])
+    }
+    assert order.pop(("cifar_screen", "kfac")) == 2
+    assert order.pop(("cifar_final", "kfac")) == order.pop(("cifar_final", "sgd")) == 1
+    assert set(order.values()) == {0}
+
+
+def test_the_server_that_jobs_are_forked_from_never_starts_cuda():
+    program = f"""
+import importlib, torch
+torch._C._cuda_getDeviceCount = torch._C._cuda_init = lambda: exit("CUDA was asked")
+for name in {launcher._TRAINING + launcher._REPORTING}:
+    importlib.import_module(name)
+"""
+    variables = os.environ | {"PYTORCH_NVML_BASED_CUDA_CHECK": "1"}
+    subprocess.run([sys.executable, "-c", program], env=variables, check=True)

@@ -1,5 +1,6 @@
 """The wheel, installed outside the checkout, with a study in a folder from `effsharp init`."""
 
+import json
 import os
 import re
 import site
@@ -10,6 +11,10 @@ from pathlib import Path
 
 import pytest
 from project import REPOSITORY, Folder
+from specs import linear_spec
+
+from effsharp.experiments.result_file import read_result
+from effsharp.versions import commit
 
 pytestmark = pytest.mark.xdist_group("installed")
 
@@ -138,3 +143,13 @@ def test_a_config_with_a_study_alone_leaves_the_papers_out(folder):
         output = folder.snakemake()
     assert "The config lacks an experiment" in output
     assert set(folder.csv("paper_tables/claims.csv")["verdict"]) == {"not_run"}
+
+
+def test_the_commit_is_known_without_git_and_the_module_is_a_command(python, folder, tmp_path):
+    (stamped,) = {result["provenance"]["commit"] for result in folder.results().values()}
+    assert stamped == commit()
+    (tmp_path / "spec.json").write_text(json.dumps(linear_spec()))
+    command = [python, "-m", "effsharp", "run", "spec.json", "out.json"]
+    variables = os.environ | {"EFFSHARP_COMMIT": "0123456789abcdef\n"}
+    subprocess.run(command, cwd=tmp_path, env=variables, check=True)
+    assert read_result(tmp_path / "out.json").provenance["commit"] == "0123456789ab"

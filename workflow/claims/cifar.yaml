@@ -2,7 +2,11 @@
 #
 # The paper has one run of each setting, on a GPU that is not deterministic, and its sharpness
 # comes from 64 random images. The tolerances are wider for that reason.
+#
+# A lossy copy of the images moves every accuracy by an unknown amount, so it decides no level of
+# accuracy. It does decide comparisons between runs, which all have the same images.
 paper: sharpness
+data: official CIFAR-10
 
 settings:
   cifar_screen:
@@ -18,7 +22,7 @@ settings:
       period: 10
       steps: 980
   cifar_period:
-    - {<<: *full_size, period: 50, steps: 980}
+    - {<<: *full_size, period: 50, clip: 1, steps: 980}
   cifar_final:
     - {<<: *full_size, method: kfac, period: 10, steps: 4900}
     - {<<: *full_size, method: [sgd, sgd_cosine], lr: 0.1, steps: 4900}
@@ -31,6 +35,7 @@ claims:
     measure: statistics
     arguments: {method: kfac, column: percent, of: [last, max]}
     tolerance: 0.01
+    needs_papers_data: true
   cifar_sgd_accuracy:
     location: "Table VI, Fig. 12"
     claim: "SGD's final and best test accuracy (%)"
@@ -38,6 +43,7 @@ claims:
     measure: statistics
     arguments: {method: sgd, column: percent, of: [last, max]}
     tolerance: 0.01
+    needs_papers_data: true
   cifar_lead:
     location: "§5.13"
     claim: "K-FAC's lead over SGD, in points"
@@ -102,6 +108,7 @@ claims:
     measure: epochs_to
     arguments: {percent: 85.5}
     tolerance: 0.2
+    needs_papers_data: true
   cifar_wall_time:
     location: "Table VI"
     claim: "Wall time of K-FAC and SGD, in seconds"
@@ -112,8 +119,7 @@ claims:
     location: "§5.14"
     claim: "K-FAC's cost per epoch relative to SGD"
     printed: "1.76×"
-    measure: ratio
-    arguments: {column: seconds, of: max}
+    measure: cost_ratio
     not_run: "the value belongs to the authors' code and GPU"
   cifar_speedup:
     location: "§5.14"
@@ -128,11 +134,13 @@ claims:
     measure: last_percent
     arguments: {experiment: cifar_screen}
     tolerance: 0.02
+    needs_papers_data: true
   cifar_screening_floor:
     location: "Table VIII"
     claim: "Every screened setting exceeds this accuracy (%)"
     printed: "> 60"
     measure: worst_screened
+    needs_papers_data: true
   cifar_winner:
     location: "Table VIII"
     claim: "The best damping and step size"

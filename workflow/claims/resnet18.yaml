@@ -1,6 +1,7 @@
 # What the effective-sharpness paper says about measuring at full size. Only the claims table
 # reads this.
 paper: sharpness
+data: official CIFAR-10
 
 settings:
   resnet18:

@@ -76,6 +76,10 @@ fig12: >-
   line in (d) would lie below its line in (c). Clipping shortens a step by a factor c and so raises
   the threshold by 1/c; panel (e) includes that and the schedule, and 1 is the edge. Panel (f)
   concerns the damped empirical Fisher, which no method here steps with.
+ext_kfac: >-
+  S_eff uses each method's own P, on 64 training images with batch norm in training mode, and the
+  threshold is (2 + 2β)/η. Above 1, a step would diverge on the local quadratic with P held fixed.
+  Clipping multiplies the step by c, so (d) is (b) times (c).
 sgn_convergence: >-
   The gap is measured from the best point found in the ball, which is a local optimum. The upper row
   sets Theorem 1 beside it; a bound above the starting gap is vacuous. The certificate is the

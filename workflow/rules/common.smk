@@ -16,7 +16,8 @@ from effsharp.pipeline.resolver import Resolver
 DOWNLOAD_OUTCOME = "results/downloads/{dataset}.txt"
 
 try:
-    for clash in clashes(workflow.configfiles):
+    # Snakemake lists the Snakefile's own config last, although the others are laid over it.
+    for clash in clashes([workflow.configfiles[-1], *workflow.configfiles[:-1]]):
         logger.warning(clash)
     PLAN = Plan(profiles.full_config(config, workflow.config_settings.config))
     RESOLVER = Resolver(

@@ -37,9 +37,9 @@ rule run:
         "logs/runs/{run}.log",
     wildcard_constraints:
         run=r"\w+/(?!cuda_)[^/]+",
+    priority: lambda wildcards: PLAN.priority(wildcards.run)
     group:
         lambda wildcards: group_of(workflow, PLAN, wildcards.run)
-    priority: lambda wildcards: PLAN.priority(wildcards.run)
     threads: lambda wildcards: PLAN.spec(wildcards.run).threads
     resources:
         mem_mb=lambda wildcards: PLAN.resources(wildcards.run).mem_mb,
@@ -61,10 +61,10 @@ rule run_cuda:
     priority: lambda wildcards: PLAN.priority(wildcards.run) + 1
     threads: lambda wildcards: PLAN.spec(wildcards.run).threads
     resources:
+        **profiles.partition("GPU"),
         gpu=1,
         mem_mb=lambda wildcards: PLAN.resources(wildcards.run).mem_mb,
         runtime=lambda wildcards: PLAN.resources(wildcards.run).runtime,
-        **profiles.partition("GPU"),
     run:
         jobs.execute_on_gpu(BUILD, wildcards.run, output.result, log, workflow.is_main_process)
 

@@ -99,7 +99,7 @@ class FactorSums:
         if finite and not torch.stack(finite).all():
             raise NonFiniteError("K-FAC's factors are not finite: training has diverged")
         try:
-            found = {}
+            found: dict[Tensor, Factors] = {}
             for layer, factors in sums.items():
                 found[layer.weight] = inverse = _invert(factors, damping)
                 if bounded and "unit" not in factors:

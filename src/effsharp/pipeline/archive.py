@@ -1,6 +1,6 @@
-"""Result files that are committed under `results/archive/`, for machines that cannot run them."""
+"""Result files of costly runs, committed under `results/archive/` and found by their hashes."""
 
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 from effsharp.experiments.result_file import ARCHIVE_FOLDER, read_result
@@ -8,19 +8,31 @@ from effsharp.experiments.spec import RunSpec
 
 
 class Archive:
-    def find(self, spec: RunSpec) -> str | None:
-        """The file of this spec, on its own source of the data or else on any archived one."""
-        variants = [spec]
-        if "source" in type(spec.data).model_fields:
-            for source in self._sources:
-                data = spec.data.model_copy(update={"source": source})
-                fields = {name: getattr(spec, name) for name in RunSpec.model_fields}
-                variants.append(RunSpec.model_validate(fields | {"data": data}))
-        paths = (f"{ARCHIVE_FOLDER}/{variant.name}.json" for variant in variants)
-        return next((path for path in paths if Path(path).is_file()), None)
+    """The archive, or another folder that is laid out like it, as `results/runs/` is."""
+
+    def __init__(self, folder: str | Path = ARCHIVE_FOLDER) -> None:
+        self._folder = Path(folder)
+        self._sources = cache(self._read_sources)
+
+    def find(self, spec: RunSpec, any_source: bool = True) -> str | None:
+        """The file of this spec: on its own source of the data, or else on any that is here."""
+        names = [spec.name]
+        if any_source and "source" in type(spec.data).model_fields:
+            names += (_on_source(spec, source).name for source in self._sources(spec.data.name))
+        return next((str(self._files[name]) for name in names if name in self._files), None)
 
     @cached_property
-    def _sources(self) -> list[str]:
-        specs = (read_result(path).spec for path in Path(ARCHIVE_FOLDER).glob("*/*.json"))
-        found = {spec["data"]["source"] for spec in specs if "source" in spec["data"]}
+    def _files(self) -> dict[str, Path]:
+        return {f"{path.parent.name}/{path.stem}": path for path in self._folder.glob("*/*.json")}
+
+    def _read_sources(self, data: str) -> list[str]:
+        paths = (path for path in self._files.values() if path.parent.name == data)
+        found = {read_result(path).spec["data"]["source"] for path in paths}
         return sorted(found, key=lambda source: (source != "official", source))
+
+
+def _on_source(spec: RunSpec, source: str) -> RunSpec:
+    fields = {name: getattr(spec, name) for name in RunSpec.model_fields}
+    return RunSpec.model_validate(
+        fields | {"data": spec.data.model_copy(update={"source": source})}
+    )

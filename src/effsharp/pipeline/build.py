@@ -1,17 +1,18 @@
 """What one Snakemake command asks for, and the inputs of each rule."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from effsharp.experiments.config import read_yaml
+from effsharp.experiments.result_file import ARCHIVE_FOLDER
 from effsharp.experiments.sources import portable, source_files
 from effsharp.pipeline.catalogue import REDUCED, STUDIES, Artifact, Catalogue, Kind
 from effsharp.pipeline.gpus import visible_gpus
 from effsharp.pipeline.plan import Plan
-from effsharp.pipeline.resolver import Resolver
+from effsharp.pipeline.resolver import Obstacle, Resolver
 
 CLAIMS_TABLE = "paper_tables/claims"
 Manifest = dict[str, list[dict[str, Any]]]
@@ -61,8 +62,11 @@ class Build:
 
     def is_possible(self, artifact: Artifact) -> bool:
         """Whether its results can be had here. If not, the run ends by saying why."""
-        check = self.resolver.obstacle if artifact.needs_runs else self.resolver.undefined
-        if obstacle := check(artifact.experiments):
+        if artifact.needs_runs:
+            obstacle = self._obstacle(artifact.name, artifact.experiments)
+        else:
+            obstacle = self.resolver.undefined(artifact.experiments)
+        if obstacle:
             self.left_out[artifact.name] = obstacle.message
         return obstacle is None
 
@@ -91,7 +95,7 @@ class Build:
         return self.workflow_file("workflow", "claims", f"{topic}.yaml")
 
     def topic_obstacle(self, topic: str) -> str:
-        obstacle = self.resolver.obstacle(self.catalogue.topics[topic])
+        obstacle = self._obstacle(topic, self.catalogue.topics[topic])
         return obstacle.summary if obstacle else ""
 
     def topic_inputs(self, topic: str) -> list[str]:
@@ -103,13 +107,17 @@ class Build:
         return self.resolver.manifest(self._checkable(topic))
 
     def requested_topics(self) -> list[str]:
-        """The topics of the named targets on the command line."""
+        """The topics of the named targets. The default one has all that the archive decides."""
         asked = set(self._asked())
         named = asked & self.catalogue.targets.keys()
         if not asked or any(Path(name).stem in ("default", "publish", "claims") for name in asked):
             named.add("all")
         wanted = {topic for target in named for topic in self.catalogue.topics_of(target)}
-        return [topic for topic in self.catalogue.topics if topic in wanted]
+        return [
+            topic
+            for topic, experiments in self.catalogue.topics.items()
+            if topic in wanted or ("all" in named and self.resolver.is_archived(experiments))
+        ]
 
     def claims_inputs(self) -> list[str]:
         return [
@@ -131,6 +139,11 @@ class Build:
         for reason in dict.fromkeys(self.left_out.values()):
             affected = ", ".join(name for name in names if self.left_out.get(name) == reason)
             remarks.append(f"Left out: {affected}.\n{reason}")
+        if count := len(self.resolver.archived):
+            remarks.append(
+                f"{count} of the results came from {ARCHIVE_FOLDER}/, and each output names its "
+                "data and device. `--config archive=never` leaves the archive out."
+            )
         if STUDIES in self._asked() and not self.catalogue.targets[STUDIES]:
             remarks.append("The config has no experiment of your own. Is `--configfile` missing?")
         if not self.plan.config.cuda and "cifar" in self.requested_topics() and visible_gpus():
@@ -139,6 +152,9 @@ class Build:
                 "at the paper's size."
             )
         return remarks
+
+    def _obstacle(self, name: str, experiments: Sequence[str]) -> Obstacle | None:
+        return self.resolver.obstacle(experiments, in_part=name in self.catalogue.partial)
 
     def _file_if_possible(self, artifact: Artifact) -> list[str]:
         return [artifact.file] if self.is_possible(artifact) else []

@@ -1,7 +1,7 @@
 """The runs that a config asks for, and what each depends on."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 
 from effsharp.errors import InputError
@@ -46,6 +46,11 @@ class Plan:
         if name not in self.specs:
             raise InputError(f"No experiment of the config has the run {name}.")
         return self.specs[name]
+
+    def names_source(self, run: PlannedRun) -> bool:
+        """Whether the config asks for this run's source of the data, and not for any at hand."""
+        problem = self.config.problems.get(run.problem) or self.config.experiments[run.problem]
+        return isinstance(problem.data, Mapping) and problem.data.get("source", "auto") != "auto"
 
     def resources(self, name: str) -> Resources:
         return self._by_name[name].resources

@@ -42,6 +42,8 @@ class Claim(Schema):
     reruns: bool = False
     not_run: str | None = None
     """Why no measurement here can decide the claim."""
+    needs_papers_data: bool = False
+    """On another copy of the data than the topic's `data`, it is measured but not decided."""
     note: str = ""
 
 
@@ -49,6 +51,8 @@ class Topic(Schema):
     paper: Literal["sharpness", "sgn"]
     settings: dict[str, list[dict[str, Any]]] = Field(default_factory=dict)
     """For each experiment, the grids that the paper's values belong to."""
+    data: str | None = None
+    """The paper's source of the data. A claim that was measured on another says so."""
     claims: dict[str, Any]
 
 
@@ -73,9 +77,9 @@ def _checked(claims_file: str, module: str, manifest: Manifest) -> list[Row]:
         try:
             if claim.measure is None:
                 raise MissingRunsError(claim.not_run)
-            outcome = _outcome(claim, getattr(script, claim.measure), results)
+            outcome = _outcome(claim, getattr(script, claim.measure), results, topic.data)
         except MissingRunsError as error:
-            outcome = _not_run(str(error))
+            outcome = _not_run(claim.not_run or str(error))
         rows.append(_row(topic, key, claim, outcome))
     return rows
 
@@ -109,7 +113,7 @@ def _points(grid: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
         yield dict(zip(grid, values, strict=True))
 
 
-def _outcome(claim: Claim, function: Callable[..., Any], results: Results) -> Row:
+def _outcome(claim: Claim, function: Callable[..., Any], results: Results, data: str | None) -> Row:
     def measure(source: Results) -> list[float]:
         return np.asarray(function(source, **claim.arguments), dtype=float).ravel().tolist()
 
@@ -128,11 +132,17 @@ def _outcome(claim: Claim, function: Callable[..., Any], results: Results) -> Ro
         )
         ranges = "; ".join(" to ".join(span) for span in spans)
         evidence.append(f"{len(reruns)} perturbed reruns: {ranges}.")
-    if claim.not_run:
-        evidence.insert(0, _not_run(claim.not_run)["evidence"])
+    undecided = claim.not_run
+    sources = {file.provenance["data_source"] for file in results.files.values()}
+    if data and sources - {data}:
+        evidence.append(f"Data: {' and '.join(sorted(sources))}.")
+        if claim.needs_papers_data:
+            undecided = f"only the {data} can decide it"
+    if undecided:
+        evidence.insert(0, _not_run(undecided)["evidence"])
     return {
         "measured": fill(expectation, measured),
-        "verdict": "not_run" if claim.not_run else judge(expected, measured, reruns),
+        "verdict": "not_run" if undecided else judge(expected, measured, reruns),
         "evidence": " ".join(filter(None, [*evidence, results.caveat(), claim.note])),
     }
 

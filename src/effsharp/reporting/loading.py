@@ -7,6 +7,7 @@ import pandas as pd
 from effsharp.errors import InputError
 from effsharp.experiments.config import read_config
 from effsharp.experiments.result_file import RUNS_FOLDER, read_result
+from effsharp.pipeline.archive import Archive
 from effsharp.pipeline.plan import Plan
 from effsharp.pipeline.resolver import finished_result, settled_runs
 from effsharp.reporting.results import MissingRunsError, Results
@@ -43,7 +44,9 @@ def load_experiment(
     `problem` and `method` hold the config's names.
     """
     runs = settled_runs(Plan(read_config("config.yaml", configfile)), name)
-    return _frame(Results({name: [run.entry(finished_result(run)) for run in runs]}), name, table)
+    archive = Archive()
+    entries = [run.entry(finished_result(run, archive)) for run in runs]
+    return _frame(Results({name: entries}), name, table)
 
 
 def _frame(results: Results, name: str, table: str | None) -> pd.DataFrame:

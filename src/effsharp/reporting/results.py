@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from effsharp.experiments.result_file import Columns, Result, read_result
+from effsharp.reporting.blow_ups import MEANING, blew_up
 
 Manifest = Mapping[str, Sequence[Mapping[str, Any]]]
 RERUNS = "reruns"
@@ -27,7 +28,7 @@ def settings_of(entry: Mapping[str, Any]) -> dict[str, Any]:
     names = {"problem": entry["problem"], "method": entry["method"], "run": entry["path"]}
     names["optimizer"] = optimizer.pop("name")
     # A user's optimizer may call its settings anything.
-    taken = {*names, *spec, "status", "params", "step"}
+    taken = {*names, *spec, "status", "blew_up", "params", "step"}
     return {
         **names,
         **{f"optimizer.{k}" if k in taken else k: v for k, v in optimizer.items()},
@@ -63,13 +64,24 @@ class Results:
         chosen = [row for row in rows if has_settings(row, where)]
         if not chosen:
             raise MissingRunsError(f"the config has no run of {_describe(experiment, where)}")
+        if any(row["run"] is None for row in chosen):
+            raise MissingRunsError(f"the archive lacks a run of {_describe(experiment, where)}")
         return pd.DataFrame(chosen)
 
+    def at_hand(self) -> Results:
+        """Without the runs that a partial archive lacks. What is built on it must say so."""
+        kept = {name: [e for e in entries if e["path"]] for name, entries in self.manifest.items()}
+        return replace(self, manifest=kept)
+
     def runs(self, experiment: str, **where: Any) -> pd.DataFrame:
-        """One row per run: its settings, its `status` and its number of `params`."""
+        """One row per run: its settings, its `status`, whether it `blew_up`, and its `params`."""
         runs = self.planned(experiment, **where)
         files = [self.file(path) for path in runs["run"]]
-        return runs.assign(status=[f.status for f in files], params=[f.params for f in files])
+        return runs.assign(
+            status=[file.status for file in files],
+            blew_up=list(map(blew_up, files)),
+            params=[file.params for file in files],
+        )
 
     def records(self, experiment: str, table: str, **where: Any) -> pd.DataFrame:
         """The rows of one probe, or of `training`, beside the columns of `runs`."""
@@ -107,6 +119,11 @@ class Results:
         """A sentence to show with any value computed from what has been read, if one is due."""
         count = len(self.unconverged)
         return f"{count} of the eigenvalue solves behind this did not converge." if count else ""
+
+    def blow_ups(self) -> str:
+        """Likewise, of the runs read so far that a count of diverged ones would pass over."""
+        count = sum(map(blew_up, self.files.values()))
+        return f"In {count} of the runs that did not diverge, the loss {MEANING}." if count else ""
 
     def table(self, path: str, table: str) -> pd.DataFrame:
         """One table of one result file."""

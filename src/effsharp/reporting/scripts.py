@@ -25,6 +25,8 @@ def build(
     except MissingRunsError as error:
         raise InputError(f"Cannot build {stem}: {error}.") from None
     if isinstance(artifact, Table):
-        artifact.note = f"{artifact.note} {results.caveat()}".strip()
+        artifact.note = " ".join(
+            filter(None, [artifact.note, results.blow_ups(), results.caveat()])
+        )
     artifact.save(stem)
     artifact.record().save(record, results.files)
