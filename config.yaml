@@ -549,7 +549,7 @@ experiments:
       kfac_tuned: # γ is the winner of cifar_screen_reduced, as is η = 0.1 below
         <<: &unclipped {<<: *kfac, damping: 0.01, clip: null}
         lr: [0.0003, 0.001, 0.003, 0.01, 0.03]
-      sgd_tuned: {<<: *sgd, lr: [0.01, 0.03, 0.1, 0.3]}
+      sgd_tuned: {<<: *sgd, lr: [0.01, 0.03, 0.1, 0.3, 1]}
     epochs: 15
     seeds: [100]
     probes:

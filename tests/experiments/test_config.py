@@ -153,3 +153,32 @@ def test_a_clusters_group_holds_only_runs_that_enter_the_graph_together():
                 arrivals["evidence"].update(rival.spec.name for rival in run.candidate.evidence)
         for names in arrivals.values():
             assert all(n == sizes[group] for group, n in Counter(map(numbers.get, names)).items())
+
+
+def test_a_study_on_the_papers_problem_bounds_kfac_and_the_papers_runs_do_not():
+    config = read_yaml(CONFIG)
+    config["experiments"]["mine"] = config["experiments"]["approximations"]
+    bounded = defaultdict(set)
+    for name, runs in Plan(config).experiments.items():
+        for run in runs:
+            if run.spec.optimizer.name == "kfac":
+                bounded[run.spec.optimizer.bounded].add(name)
+    assert bounded[True] == {"mine"}
+    assert "mine" not in bounded[False]
+
+
+def test_tf32_enters_the_hash_of_cuda_runs_alone():
+    def digest(**keys):
+        config = yaml.safe_load(SMALL)
+        config["experiments"]["study"] |= keys
+        return Plan(config).runs(["study"])[0].spec.digest
+
+    assert digest(tf32=True) == digest()
+    assert digest(tf32=True, device="cuda") != digest(device="cuda")
+
+
+def test_a_priority_names_a_method():
+    config = yaml.safe_load(SMALL)
+    config["experiments"]["study"]["priority"] = {"spdg": 1}
+    with pytest.raises(InputError, match="unknown method 'spdg'. Did you mean 'spgd'"):  # noqa: RUF043
+        Plan(config)

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import yaml
 from latex import compile_tables
+from sklearn.datasets import load_wine
 
 import effsharp
 from effsharp.errors import InputError
@@ -139,3 +140,25 @@ def test_a_folder_holds_old_runs_and_an_experiment_only_its_own():
     damaged.write_text(damaged.read_text().replace('"step": [0, ', '"step": [', 1))
     with pytest.raises(InputError, match=re.escape(f"{damaged.name} is corrupt")):
         effsharp.load_results()
+
+
+def test_a_study_bounds_kfac_and_tells_of_a_run_that_blew_up():
+    load_wine(as_frame=True).frame.to_csv("wine.csv", index=False)
+    settings = {"name": "kfac", "lr": 0.1, "damping": 0.1, "period": 3, "momentum": 0.5}
+    results = build(
+        data={"path": "wine.csv", "target": "target"},
+        model={"name": "mlp", "depth": 2, "width": 16, "activation": "tanh"},
+        loss="cross_entropy",
+        methods={"default": settings, "asdl": settings | {"bounded": False}},
+        batch_size=16,
+        steps=225,
+        seeds=list(range(6)),
+        probes=[],
+    )
+    summary = table.build(results)
+    assert summary.data["diverged"][0] == 0
+    bounded, unbounded = summary.shown["Blew up"]
+    assert bounded == 0 < unbounded
+    assert f"In {unbounded} of the runs that did not diverge" in results.blow_ups()
+    labels = [line.get_label() for line in figure.build(results).figure.axes[0].lines]
+    assert [f"({unbounded} of 6 blew up)" in label for label in labels] == [False, True]

@@ -6,7 +6,8 @@ import yaml
 from matplotlib.figure import Figure
 from specs import run
 
-from effsharp.experiments.result_file import write_result
+from effsharp.experiments.result_file import read_result, write_result
+from effsharp.reporting.blow_ups import blew_up
 from effsharp.reporting.claims import check
 from effsharp.reporting.claims_table import read_verdicts
 from effsharp.reporting.figures import draw_seeds
@@ -34,9 +35,9 @@ def verdict(tmp_path, monkeypatch):
     (tmp_path / "made_up_topic.py").write_text(script)
     monkeypatch.syspath_prepend(tmp_path)
 
-    def judge(entries, obstacle="", **claim):
+    def judge(entries, obstacle="", data=None, **claim):
         claim = {"location": "§1", "claim": "Loss", "printed": "2.0", "measure": "mean", **claim}
-        topic = {"paper": "sharpness", "settings": {"study": [{"seed": [0, 1]}]}}
+        topic = {"paper": "sharpness", "data": data, "settings": {"study": [{"seed": [0, 1]}]}}
         (tmp_path / "topic.yaml").write_text(yaml.dump({**topic, "claims": {"loss": claim}}))
         output = str(tmp_path / "verdicts.csv")
         check(str(tmp_path / "topic.yaml"), "made_up_topic", {"study": entries}, obstacle, output)
@@ -73,6 +74,39 @@ def test_chaos_is_read_from_the_reruns(entry, verdict):
 def test_missing_data_is_given_as_the_reason(verdict):
     row = verdict([], obstacle="MNIST was not available")
     assert (row.verdict, row.evidence) == ("not_run", "Not run: MNIST was not available.")
+
+
+def test_a_run_that_the_archive_lacks_is_not_averaged_away(entry, verdict):
+    row = verdict([entry(0, [9, 2, 0]), entry(1, [9, 2, 0]) | {"path": None}])
+    assert row.verdict == "not_run"
+    assert "the archive lacks a run" in row.evidence
+
+
+def test_another_copy_of_the_data_is_named_and_decides_only_what_it_can(entry, verdict):
+    entries = [entry(0, [9, 1, 0]), entry(1, [9, 4, 0])]
+    source = read_result(entries[0]["path"]).provenance["data_source"]
+    row = verdict(entries, data=source, needs_papers_data=True)
+    assert (row.verdict, row.evidence) == ("differs", "")
+    row = verdict(entries, data="original")
+    assert (row.verdict, row.evidence) == ("differs", f"Data: {source}.")
+    row = verdict(entries, data="original", needs_papers_data=True)
+    assert (row.verdict, row.measured) == ("not_run", "2.5")
+
+
+@pytest.mark.parametrize(
+    ("losses", "status", "batch_size", "expected"),
+    [
+        ([1.1, 1e5, 0.01], "finished", None, True),
+        ([1.1, 1e5, 1e5], "finished", 16, True),
+        ([1.1, 50, 0.01], "finished", None, False),
+        ([1e-4, 1, 2], "finished", 1, False),
+        ([1.1, 1e5, None], "diverged", None, False),
+    ],
+)
+def test_what_counts_as_blowing_up(entry, losses, status, batch_size, expected):
+    result = read_result(entry(0, losses, status)["path"])
+    result.spec["batch_size"] = batch_size
+    assert blew_up(result) == expected
 
 
 def test_a_diverged_run_stays_in_the_mean_and_is_drawn_as_such(entry):

@@ -54,7 +54,7 @@ def archive(folder, *arguments):
 
 
 def cut_short(host, clone, kept):
-    folder, files = host
+    folder, _ = host
     for name in kept:
         (clone.root / "sitting/cifar10").mkdir(parents=True, exist_ok=True)
         shutil.copy(folder / name, clone.root / "sitting" / name)
