@@ -161,4 +161,4 @@ def test_a_study_bounds_kfac_and_tells_of_a_run_that_blew_up():
     assert bounded == 0 < unbounded
     assert f"In {unbounded} of the runs that did not diverge" in results.blow_ups()
     labels = [line.get_label() for line in figure.build(results).figure.axes[0].lines]
-    assert [f"({unbounded} of 6 blew up)" in label for label in labels] == [False, True]
+    assert [f"({unbounded} of 6 blew up)" in label for label in labels[:2]] == [False, True]

@@ -21,7 +21,7 @@ def project(tmp_path):
 def planned(project, *arguments):
     """The resources of each rule's jobs, and the whole output."""
     output = project.snakemake("--dry-run", *arguments)
-    jobs = re.findall(r"rule (\w+):\n(?:    .*\n)*?    resources: (.*)", output)
+    jobs = re.findall(r"rule (\w+):\n(?: +.*\n)*? +resources: (.*)", output)
     return {rule: dict(pair.split("=") for pair in text.split(", ")) for rule, text in jobs}, output
 
 
