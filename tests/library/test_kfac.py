@@ -188,6 +188,18 @@ def test_the_bound_cuts_the_eigenvalues_above_it_and_no_other(damping, confidenc
         assert torch.equal(inverses[True], inverses[False])
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_the_bound_holds_at_every_depth_of_saturation(dtype):
+    torch.manual_seed(0)
+    batch = torch.randn(8, 4, dtype=dtype), torch.randint(3, (8,))
+    for margin in [*range(0, 130, 2), *range(130, 800, 10)]:
+        model = nn.Linear(4, 3).to(dtype)
+        model.bias.data[0] = margin
+        optimizer = KFAC(model, nn.CrossEntropyLoss(), 0.01, 0.1, seed=0)
+        optimizer.step(*batch)
+        assert torch.linalg.matrix_norm(dense_inverse(optimizer), 2) < 10.001, margin
+
+
 @pytest.mark.parametrize("bounded", [True, False])
 def test_a_saturated_softmax_throws_only_asdls_steps_off(bounded):
     x, y = map(torch.tensor, load_wine(return_X_y=True))

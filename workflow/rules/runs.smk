@@ -22,7 +22,7 @@ rule code:
     priority: lambda wildcards: PLAN.code_priority(wildcards.code)
     localrule: True
     resources:
-        code_jobs=1,
+        bookkeeping=1,
     run:
         write_checksums(input, output.checksums)
 
@@ -73,12 +73,19 @@ checkpoint select:
     input:
         lambda wildcards: RESOLVER.evidence_files(wildcards.experiment),
         lambda wildcards: source_files(["effsharp.experiments.selection"]),
+        # Made beforehand, so that the winner is ready before a less urgent run takes the GPU.
+        lambda wildcards: [
+            ancient(f"results/code/{name}.sha256")
+            for name in PLAN.code_of_gpu_candidates(wildcards.experiment)
+        ],
     output:
         winners="results/selections/{experiment}.json",
     log:
         "logs/select/{experiment}.log",
-    priority: PLAN.top_priority
+    priority: lambda wildcards: PLAN.selection_priority(wildcards.experiment)
     localrule: True
+    resources:
+        bookkeeping=1,
     params:
         contests=lambda wildcards: RESOLVER.contests(wildcards.experiment),
     run:

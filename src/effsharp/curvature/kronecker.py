@@ -186,7 +186,8 @@ def _invert(factors: Factors, damping: float) -> dict[str, Tensor]:
         unit.update_inv(damping)
         found = {"unit": unit.inv}
     else:
-        kron = Kron(factors["A"], factors["B"])
+        # ASDL adds its damping in place and takes it off again, which erases a tiny diagonal.
+        kron = Kron(factors["A"].clone(), factors["B"].clone())
         kron.update_inv(damping)
         found = {"A": kron.A_inv, "B": kron.B_inv}
     for name, factor in factors.items():

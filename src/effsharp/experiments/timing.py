@@ -10,7 +10,7 @@ import torch
 
 from effsharp.curvature.operator import Curvature
 from effsharp.experiments.components import CurvatureProbe, Probe
-from effsharp.experiments.run import Run
+from effsharp.experiments.run import Observer, Run
 from effsharp.experiments.spec import RunSpec
 from effsharp.experiments.training import prepare
 
@@ -66,10 +66,9 @@ class Stopwatch:
         if key not in self._probes:
             if isinstance(probe, CurvatureProbe):
                 self._time_product(run, probe)
-            before = _seconds(run, partial(observer.before_update, run.step))
-            run.learner.step(*run.batches.at(run.step))
-            self._probes[key] = before + _seconds(run, partial(observer.after_update, run.step))
-            run.step += 1
+            else:
+                _measure(run, observer)  # like the product, this warms up the kernels
+            self._probes[key] = _measure(run, observer)
         return self._probes[key], sum(map(observer.is_due, range(spec.steps + 1)))
 
     def _time_product(self, run: Run, probe: CurvatureProbe) -> None:
@@ -82,6 +81,13 @@ class Stopwatch:
             vector = torch.ones(hessian.shape[0], device=run.spec.device)
             self.products[name] = _typical_seconds(run, lambda: hessian @ vector)
             model.train()
+
+
+def _measure(run: Run, observer: Observer) -> float:
+    """Take a step under a probe, and return the probe's time."""
+    before = _seconds(run, partial(observer.before_update, run.step))
+    run.learner.step(*run.batches.at(run.step))
+    return before + _seconds(run, partial(observer.after_update, run.step))
 
 
 def _time_steps(run: Run) -> tuple[float, float]:

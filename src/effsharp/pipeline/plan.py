@@ -62,10 +62,15 @@ class Plan:
     def code_priority(self, code_name: str) -> int:
         """Above that of every run, and in the order of the runs that wait for this code."""
         own = (p for name, p in self._priorities.items() if self.code_name(name) == code_name)
-        return self.top_priority + max(own, default=0)
+        return self._top_priority + max(own, default=0)
+
+    def selection_priority(self, experiment: str) -> int:
+        """Likewise, for the choice among this experiment's candidates."""
+        runs = (run for run in self.runs([experiment]) if run.candidate)
+        return self._top_priority + max((self.priority(run.spec.name) for run in runs), default=0)
 
     @cached_property
-    def top_priority(self) -> int:
+    def _top_priority(self) -> int:
         """For the brief jobs that runs wait for. A CUDA job has one more than its run."""
         return max(self._priorities.values(), default=0) + 2
 
@@ -93,6 +98,10 @@ class Plan:
         spec = self.spec(run)
         digest = hashlib.sha256(" ".join(run_modules(spec)).encode()).hexdigest()
         return f"{spec.optimizer.name}_{digest[:8]}"
+
+    def code_of_gpu_candidates(self, experiment: str) -> list[str]:
+        runs = (r for r in self.runs([experiment]) if r.candidate and r.spec.device == "cuda")
+        return sorted({self.code_name(run.spec.name) for run in runs}) if self.config.cuda else []
 
     def code_files(self, code_name: str) -> list[str]:
         return source_files(run_modules(self._spec_by_code_name[code_name]))

@@ -34,8 +34,8 @@ def cap_gpus(workflow: Any, config: Config) -> None:
         return
     # With no GPU, a CUDA job starts and says why it cannot run.
     caps = {"gpu": max(len(visible_gpus()), 1) * config.jobs_per_gpu}
-    # One at a time, so that runs become ready in the order of their priorities.
-    caps["code_jobs"] = 1
+    # Checksums and selections one at a time, so that runs become ready in the order of priority.
+    caps["bookkeeping"] = 1
     for name, cap in caps.items():
         if name not in workflow.global_resources:
             workflow.register_resource(name, cap)
