@@ -68,6 +68,7 @@ def build(results: Results) -> Plot:
         ylabel="value, evaluation mode",
         yscale="log",
     )
+    fisher.set_visible(len(measured) > 0)
     for axes in figure.axes:
         axes.set_xlabel("epoch")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
