@@ -559,6 +559,7 @@ experiments:
     <<: *reduced_size
     methods:
       kfac: {<<: *unclipped, lr: 0.1, clip: [1, null], period: [10, 50]}
+      kfac_matched: {<<: *unclipped, lr: 0.0025} # the clipped runs' median cη
       kfac_tuned:
         <<: *unclipped
         select: &held_out_accuracy {<<: *winner, from: ext_kfac_tuning, over: lr}

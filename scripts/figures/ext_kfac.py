@@ -1,5 +1,6 @@
 """What keeps K-FAC stable: accuracy, S_eff against its threshold, and the clipping factor."""
 
+import math
 import textwrap
 
 import pandas as pd
@@ -13,7 +14,7 @@ from scripts.common.kfac_stability import EXPERIMENT, records, style_of
 
 PANELS = {
     "accuracy": ("(a) Test accuracy", "fraction correct"),
-    "load": ("(b) The step as K-FAC proposes it", S_EFF + " / threshold"),
+    "load": ("(b) The step before clipping", S_EFF + " / threshold"),
     "clip_factor": ("(c) What clipping leaves of it", "clipping factor c"),
     "clipped_load": ("(d) The step that is taken", "c · " + S_EFF + " / threshold"),
 }
@@ -24,18 +25,26 @@ def build(results: Results) -> Plot:
     title = "\n".join(textwrap.wrap(f"What keeps K-FAC stable on CIFAR-10. {source}", 100))
     figure, grid = panels(title, 2, 2, sharex=True)
     figure.set_size_inches(9.6, 7.4)
+    # A run on its way to diverging would flatten the other lines.
+    calm = data.loc[(data["status"] == "finished") | (data["step"] == 0), ["load", "clipped_load"]]
+    sizes = calm.abs().stack()
+    limits = min(sizes.min(), 1) / 2, max(sizes.max(), 1) * 3
     for axes, (column, (heading, label)) in zip(grid, PANELS.items(), strict=True):
         scale = "linear" if column == "accuracy" else "log"
         axes.set(title=heading, ylabel=label, yscale=scale)
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        if "load" in column:
+            axes.set_ylim(limits)
+            axes.axhline(1, color=BLACK, linewidth=0.9)
         for _, runs in data.groupby("setting", sort=False):
             _draw(axes, runs, column)
-    grid[3].sharey(grid[1])
-    for axes in (grid[1], grid[3]):
-        axes.axhline(1, color=BLACK, linewidth=0.9)
     for axes in grid[2:]:
         axes.set_xlabel("epoch")
-    legend_below(figure, 2, "One line per seed. A cross is a diverged run's last measurement.")
+    legend_below(
+        figure,
+        2,
+        "One line per seed. A cross is a diverged run's last measurement; on the top edge, it lies above.",
+    )
     return Plot(figure, data.drop(columns="run").assign(origin=source))
 
 
@@ -47,7 +56,9 @@ def _draw(axes: Axes, runs: pd.DataFrame, column: str) -> None:
     for _, run in runs.dropna(subset=column).groupby("seed"):
         axes.plot(run["epoch"], run[column], linewidth=1.1, **style)
         if run["status"].iloc[0] == "diverged":
-            axes.plot(run["epoch"].iloc[-1], run[column].iloc[-1], "X", color=style["color"])
+            top = math.inf if axes.get_autoscaley_on() else axes.get_ylim()[1]
+            end = run["epoch"].iloc[-1], min(run[column].iloc[-1], top)
+            axes.plot(*end, "X", color=style["color"], clip_on=False)
         if "load" in column and len(loose := run[run["converged"].eq(False)]):
             ring = {"color": BLACK, "fillstyle": "none", "label": UNCONVERGED}
             axes.plot(loose["epoch"], loose[column], "o", **ring)  # type: ignore[arg-type]

@@ -32,10 +32,10 @@ def build(results: Results) -> Table:
         **{heading: [_cell(row, name) for row in rows] for name, heading in _COLUMNS.items()},
     }
     note = (
-        f"{source} Median (and range) over the {data['runs'].max()} seeds that did not diverge, "
+        f"{source} {data['runs'].max()} seeds; median (and range) of those that did not diverge, "
         f"after {measured['epoch'].max():g} epochs. For the last three columns, a run's value is "
         "its median after the first step. The threshold is (2 + 2β)/η. Step sizes were tuned on "
-        f"held-out images and another seed, with these accuracies (%): {_tuning(results)}."
+        f"held-out images and another seed. Their accuracies (%) follow. {_tuning(results)}"
     )
     return Table("What keeps K-FAC stable", note, data.assign(origin=source), shown)
 
@@ -73,6 +73,6 @@ def _tuning(results: Results) -> str:
         "diverged" if status == "diverged" else f"{100 * accuracy[path]:.1f}"
         for path, status in zip(runs["run"], runs["status"], strict=True)
     ]
-    runs["score"] = runs["lr"].map("η = {:g}: ".format) + scores
+    runs["score"] = scores + runs["lr"].map(" at η = {:g}".format)
     by_method = runs.groupby("method", sort=False)["score"].agg(", ".join)
-    return "; ".join(f"{method_name(method)}, {line}" for method, line in by_method.items())
+    return " ".join(f"{method_name(method)}: {line}." for method, line in by_method.items())
