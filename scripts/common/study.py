@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from effsharp.experiments.result_file import ARCHIVE_FOLDER
 from effsharp.reporting.blow_ups import blew_up
 from effsharp.reporting.results import Results
 from effsharp.reporting.statistics import holm, quartiles, wilcoxon_p
@@ -80,7 +81,8 @@ def uses_whole_set(data: pd.DataFrame) -> bool:
 
 def sources(results: Results) -> str:
     found = {result.provenance["data_source"]: None for result in results.files.values()}
-    return "; ".join(found)
+    is_archived = any(path.startswith(ARCHIVE_FOLDER) for path in results.files)
+    return "; ".join(found) + " (archived results)" * is_archived
 
 
 def for_csv(data: pd.DataFrame) -> pd.DataFrame:

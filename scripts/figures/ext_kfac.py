@@ -43,7 +43,7 @@ def build(results: Results) -> Plot:
     legend_below(
         figure,
         2,
-        "One line per seed. A cross is a diverged run's last measurement; on the top edge, it lies above.",
+        "One line per seed. A cross ends a diverged run; on the top edge, it is off the scale.",
     )
     return Plot(figure, data.drop(columns="run").assign(origin=source))
 

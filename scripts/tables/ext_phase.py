@@ -53,9 +53,10 @@ def build(results: Results) -> Table:
         f"A run converges if its last tenth stays below {REDUCTION:g} of its first loss, or its "
         "second half falls without a rise. Only a criterion at the start is a prediction; at the "
         "end it is a diagnosis, and a run that has overflowed counts as refused. μ_median is over "
-        "the non-zero eigenvalues of the Fisher that the method uses."
+        "the non-zero eigenvalues of the Fisher that the method uses. No criterion is set against "
+        "a rule that measures nothing, so the counts do not show that measuring helps."
     )
-    return Table("What predicts convergence", note, data, shown)
+    return Table("Criteria for convergence", note, data, shown)
 
 
 def _predictions(runs: pd.DataFrame) -> Iterator[tuple[str, str, str, pd.Series]]:

@@ -15,6 +15,7 @@ from project import REPOSITORY, Project
 from effsharp.experiments.config import read_yaml
 from effsharp.pipeline import gpus, launcher
 from effsharp.pipeline.plan import Plan
+from effsharp.pipeline.priorities import Priorities
 
 pytestmark = pytest.mark.xdist_group("gpus")
 GPU_PROFILE = ("--workflow-profile", "gpu")
@@ -109,8 +110,9 @@ def test_no_job_starts_beside_or_before_a_more_urgent_one(tmp_path, monkeypatch)
 
 def test_the_screen_comes_first_then_the_papers_runs_and_then_the_controls():
     plan = Plan(read_yaml(REPOSITORY / "config.yaml"))
+    priorities = Priorities(plan)
     order = {
-        (name, run.method): plan.priority(run.spec.name)
+        (name, run.method): priorities.of_run(run.spec.name)
         for name in ("cifar_screen", "cifar_final", "cifar_period")
         for run in plan.runs([name])
     }

@@ -19,7 +19,7 @@ rule code:
         checksums="results/code/{code}.sha256",
     log:
         "logs/code/{code}.log",
-    priority: lambda wildcards: PLAN.code_priority(wildcards.code)
+    priority: lambda wildcards: BUILD.priorities.of_code(wildcards.code)
     localrule: True
     resources:
         bookkeeping=1,
@@ -37,7 +37,7 @@ rule run:
         "logs/runs/{run}.log",
     wildcard_constraints:
         run=r"\w+/(?!cuda_)[^/]+",
-    priority: lambda wildcards: PLAN.priority(wildcards.run)
+    priority: lambda wildcards: BUILD.priorities.of_run(wildcards.run)
     group:
         lambda wildcards: group_of(workflow, PLAN, wildcards.run)
     threads: lambda wildcards: PLAN.spec(wildcards.run).threads
@@ -58,7 +58,7 @@ rule run_cuda:
     wildcard_constraints:
         run=r"\w+/cuda_[^/]+",
     # One more, so that a free core goes to the job that keeps a GPU busy.
-    priority: lambda wildcards: PLAN.priority(wildcards.run) + 1
+    priority: lambda wildcards: BUILD.priorities.of_run(wildcards.run) + 1
     threads: lambda wildcards: PLAN.spec(wildcards.run).threads
     resources:
         **profiles.partition("GPU"),
@@ -82,7 +82,7 @@ checkpoint select:
         winners="results/selections/{experiment}.json",
     log:
         "logs/select/{experiment}.log",
-    priority: lambda wildcards: PLAN.selection_priority(wildcards.experiment)
+    priority: lambda wildcards: BUILD.priorities.of_selection(wildcards.experiment)
     localrule: True
     resources:
         bookkeeping=1,

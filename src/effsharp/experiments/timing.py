@@ -1,5 +1,6 @@
 """Timing a few steps of a run, and each of its probes, to tell how long all of it takes."""
 
+import math
 import statistics
 import time
 from collections.abc import Callable
@@ -52,9 +53,9 @@ class Stopwatch:
         started = time.perf_counter()
         run = prepare(spec)
         start = time.perf_counter() - started
-        step, rebuild = _time_steps(run)
-        period = getattr(spec.optimizer, "period", None) if spec.optimizer.name == "kfac" else None
-        rebuilds = -(-spec.steps // period) if period and period > 1 else 0
+        period = run.learner.optimizer.defaults["period"] if spec.optimizer.name == "kfac" else 1
+        step, rebuild = _time_steps(run, period)
+        rebuilds = math.ceil(spec.steps / period)
         probes = {
             label: self._time_probe(run, label, probe) for label, probe in spec.probes.items()
         }
@@ -90,17 +91,17 @@ def _measure(run: Run, observer: Observer) -> float:
     return before + _seconds(run, partial(observer.after_update, run.step))
 
 
-def _time_steps(run: Run) -> tuple[float, float]:
+def _time_steps(run: Run, period: int) -> tuple[float, float]:
     """A plain step, and what a rebuilding step takes more."""
 
     def step() -> None:
         run.learner.step(*run.batches.at(0))
 
-    group = run.learner.optimizer.param_groups[0]
-    if run.spec.optimizer.name != "kfac" or group["period"] == 1:
+    if period == 1:
         return _typical_seconds(run, step), 0.0
     # A run that is bound to diverge must still be timed.
-    lr, period = group["lr"], group["period"]
+    (group,) = run.learner.optimizer.param_groups
+    lr = group["lr"]
     group.update(lr=0.0, period=1)
     rebuilding = _typical_seconds(run, step)
     group.update(period=2**31)

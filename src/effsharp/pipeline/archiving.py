@@ -39,7 +39,7 @@ def archive(plan: Plan, names: Sequence[str], folder: Path, replace: bool) -> It
     if not copies:
         raise InputError(
             f"{folder} has no finished run of {', '.join(names)}, as this config defines them. "
-            "Is `--configfile` missing?"
+            "It must be laid out as results/runs is, and the runs' `--configfile` must be given."
         )
     different = [
         str(p) for p, content in copies.items() if p.exists() and p.read_bytes() != content

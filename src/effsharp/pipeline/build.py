@@ -12,6 +12,7 @@ from effsharp.experiments.sources import portable, source_files
 from effsharp.pipeline.catalogue import REDUCED, STUDIES, Artifact, Catalogue, Kind
 from effsharp.pipeline.gpus import visible_gpus
 from effsharp.pipeline.plan import Plan
+from effsharp.pipeline.priorities import Priorities
 from effsharp.pipeline.resolver import Obstacle, Resolver
 
 CLAIMS_TABLE = "paper_tables/claims"
@@ -35,6 +36,7 @@ class Build:
     ) -> None:
         self.root, self.plan, self.resolver = root, plan, resolver
         self.catalogue = Catalogue(root, plan)
+        self.priorities = Priorities(plan)
         self._asked = asked
         self.left_out: dict[str, str] = {}
         """The artifacts found impossible so far, each with the reason."""
@@ -141,8 +143,8 @@ class Build:
             remarks.append(f"Left out: {affected}.\n{reason}")
         if count := len(self.resolver.archived):
             remarks.append(
-                f"{count} of the results came from {ARCHIVE_FOLDER}/, and each output names its "
-                "data and device. `--config archive=never` leaves the archive out."
+                f"{count} of the results came from {ARCHIVE_FOLDER}/. `--report` names their data "
+                "and device, and `--config archive=never` leaves the archive out."
             )
         if STUDIES in self._asked() and not self.catalogue.targets[STUDIES]:
             remarks.append("The config has no experiment of your own. Is `--configfile` missing?")

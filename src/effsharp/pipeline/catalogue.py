@@ -98,7 +98,8 @@ class Catalogue:
         elif name in defined:
             wanted = {name}
         else:
-            raise InputError(unknown("target or experiment", name, {*self.targets, *defined}))
+            fault = unknown("target or experiment", name, {*self.targets, *defined})
+            raise InputError(f"{fault} A study in a file of its own needs `--configfile FILE`.")
         wanted = wanted.union(*(defined[e].selects_from() for e in wanted & defined.keys()))
         if not (found := [experiment for experiment in defined if experiment in wanted]):
             raise InputError(f"The config has no experiment of the target {name}.")

@@ -36,7 +36,7 @@ def execute(
 def execute_on_gpu(build: Build, run: str, output: str, log: object, is_local: bool) -> None:
     if is_local:
         sharing = build.plan.config.jobs_per_gpu
-        with claim_gpu(jobs_per_gpu=sharing, priority=build.plan.priority(run)) as variables:
+        with claim_gpu(jobs_per_gpu=sharing, priority=build.priorities.of_run(run)) as variables:
             execute(build, run, output, log, variables | {"EFFSHARP_SHARED_GPU": str(sharing)})
     else:  # the cluster's scheduler has chosen the device already
         execute(build, run, output, log)

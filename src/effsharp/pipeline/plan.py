@@ -55,34 +55,6 @@ class Plan:
     def resources(self, name: str) -> Resources:
         return self._by_name[name].resources
 
-    def priority(self, name: str) -> int:
-        """The highest that an experiment gives this run."""
-        return self._priorities.get(name, 0)
-
-    def code_priority(self, code_name: str) -> int:
-        """Above that of every run, and in the order of the runs that wait for this code."""
-        own = (p for name, p in self._priorities.items() if self.code_name(name) == code_name)
-        return self._top_priority + max(own, default=0)
-
-    def selection_priority(self, experiment: str) -> int:
-        """Likewise, for the choice among this experiment's candidates."""
-        runs = (run for run in self.runs([experiment]) if run.candidate)
-        return self._top_priority + max((self.priority(run.spec.name) for run in runs), default=0)
-
-    @cached_property
-    def _top_priority(self) -> int:
-        """For the brief jobs that runs wait for. A CUDA job has one more than its run."""
-        return max(self._priorities.values(), default=0) + 2
-
-    @cached_property
-    def _priorities(self) -> dict[str, int]:
-        found: dict[str, int] = {}
-        for name, experiment in self.config.experiments.items():
-            for run in self.experiments[name] if experiment.priority else ():
-                key = run.spec.name
-                found[key] = max(found.get(key, 0), experiment.priority_of(run.method))
-        return found
-
     def is_short(self, name: str) -> bool:
         """Whether the run is one of the many that a cluster should take in groups."""
         return not self.resources(name).model_fields_set
