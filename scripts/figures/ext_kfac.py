@@ -3,6 +3,7 @@
 import math
 import textwrap
 
+import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
@@ -27,8 +28,8 @@ def build(results: Results) -> Plot:
     figure.set_size_inches(9.6, 7.4)
     # A run on its way to diverging would flatten the other lines.
     calm = data.loc[(data["status"] == "finished") | (data["step"] == 0), ["load", "clipped_load"]]
-    sizes = calm.abs().stack()
-    limits = min(sizes.min(), 1) / 2, max(sizes.max(), 1) * 3
+    sizes = calm.abs().to_numpy()
+    limits = np.nanmin(sizes, initial=1) / 2, np.nanmax(sizes, initial=1) * 3
     for axes, (column, (heading, label)) in zip(grid, PANELS.items(), strict=True):
         scale = "linear" if column == "accuracy" else "log"
         axes.set(title=heading, ylabel=label, yscale=scale)
