@@ -1,4 +1,4 @@
-# Rebuilds and checks the papers. `snakemake --list-target-rules` names the targets.
+# Rebuilds and checks the papers. workflow/catalogue.yaml lists what each target holds.
 
 import sys
 from pathlib import Path
@@ -26,61 +26,71 @@ rule all:
     """Every figure and table for which the data is at hand, and the claims."""
     default_target: True
     input:
-        BUILD.target_inputs("all"),
+        TARGETS.artifacts("all"),
+        TARGETS.verdicts("all"),
+        "paper_tables/claims.csv",
 
 
 rule paper:
     """The effective-sharpness paper, without CIFAR-10."""
     input:
-        BUILD.target_inputs("paper"),
+        TARGETS.artifacts("paper"),
+        TARGETS.verdicts("paper"),
 
 
 rule quick:
     """Figure 4 and Tables V and VII."""
     input:
-        BUILD.target_inputs("quick"),
+        TARGETS.artifacts("quick"),
+        TARGETS.verdicts("quick"),
 
 
 rule cifar:
     """CIFAR-10: the paper's size under the gpu and slurm profiles, otherwise a reduced one."""
     input:
-        BUILD.target_inputs("cifar"),
+        TARGETS.artifacts("cifar"),
+        TARGETS.verdicts("cifar"),
 
 
 rule sgn:
     """The stochastic Gauss–Newton paper: its bounds put to the test."""
     input:
-        BUILD.target_inputs("sgn"),
+        TARGETS.artifacts("sgn"),
+        TARGETS.verdicts("sgn"),
 
 
 rule extensions:
     """The studies that the sharpness paper leaves open."""
     input:
-        BUILD.target_inputs("extensions"),
+        TARGETS.artifacts("extensions"),
+        TARGETS.verdicts("extensions"),
 
 
 rule resnet18:
     """Effective sharpness at 11.2 million parameters, on a CPU. Not part of the default target."""
     input:
-        BUILD.target_inputs("resnet18"),
+        TARGETS.artifacts("resnet18"),
+        TARGETS.verdicts("resnet18"),
 
 
 rule kfac:
     """What keeps K-FAC stable, at CIFAR-10's reduced size. Not part of the default target."""
     input:
-        BUILD.target_inputs("kfac"),
+        TARGETS.artifacts("kfac"),
+        TARGETS.verdicts("kfac"),
 
 
 rule studies:
     """The figure and the table of each experiment that you have added to the config."""
     input:
-        BUILD.target_inputs("studies"),
+        TARGETS.artifacts("studies"),
+        TARGETS.verdicts("studies"),
 
 
 rule publish:
     """Refresh the gallery, the claims and the findings in docs/."""
     input:
-        BUILD.target_inputs("all"),
+        rules.all.input,
     log:
         "logs/publish.log",
     localrule: True
@@ -88,7 +98,7 @@ rule publish:
         jobs.publish(BUILD, log)
 
 
-profiles.fill_in_resources(workflow)
+internals.fill_in_resources(workflow, profiles.default_resources())
 
 
 onstart:

@@ -20,12 +20,12 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 from torchvision import transforms
 
-from effsharp.experiments.config import read_yaml
 from effsharp.experiments.data.cifar10 import MEAN, PADDING, SD
-from effsharp.experiments.run import Run
-from effsharp.experiments.spec import RunSpec
-from effsharp.experiments.training import prepare, train
-from effsharp.pipeline.plan import Plan
+from effsharp.experiments.loop.state import Run
+from effsharp.experiments.loop.training import prepare, train
+from effsharp.experiments.specs.config import read_yaml
+from effsharp.experiments.specs.spec import RunSpec
+from effsharp.planning.plan import Plan
 
 
 class Images(Dataset):

@@ -11,9 +11,9 @@ from pathlib import Path
 
 import yaml
 
-from effsharp.experiments.config import read_yaml
+from effsharp.experiments.specs.config import read_yaml
 from effsharp.pipeline.layout import initialise
-from effsharp.pipeline.plan import Plan
+from effsharp.planning.plan import Plan
 
 
 def measure(factor: int, folder: Path) -> str:

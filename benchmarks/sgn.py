@@ -17,11 +17,11 @@ from scipy.optimize import brentq
 from torch import Tensor, nn
 
 from effsharp.curvature.vectors import Layout
-from effsharp.optim.jacobian import linearise
-from effsharp.optim.metric import ExactMetric
-from effsharp.optim.projection import project
-from effsharp.optim.row_store import RowStore
-from effsharp.optim.sgn import SGN
+from effsharp.optim.sgn.jacobian import linearise
+from effsharp.optim.sgn.metric import ExactMetric
+from effsharp.optim.sgn.optimizer import SGN
+from effsharp.optim.sgn.projection import project
+from effsharp.optim.sgn.row_store import RowStore
 from effsharp.sgn_theory.network import Network
 
 BATCH, ROWS, INPUTS = 16, 256, 9

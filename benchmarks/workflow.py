@@ -49,10 +49,10 @@ def bounds_seconds() -> float:
     """The median time of `stability_bounds` on Table V's widest network, on one thread."""
     import torch
 
-    from effsharp.curvature.bounds import stability_bounds
-    from effsharp.experiments.config import read_yaml
-    from effsharp.experiments.training import prepare, train
-    from effsharp.pipeline.plan import Plan
+    from effsharp.curvature.bounds.matrix_free import stability_bounds
+    from effsharp.experiments.loop.training import prepare, train
+    from effsharp.experiments.specs.config import read_yaml
+    from effsharp.planning.plan import Plan
 
     torch.set_num_threads(1)
     seconds = []

@@ -6,12 +6,17 @@ channels:
 dependencies:
   - python >=3.11,<3.14
   - pytorch-cpu >=2.11
+  - torchvision >=0.26
+  - charset-normalizer >=3.3
+  - filelock >=3.13
   - jinja2 >=3.1
-  - matplotlib-base >=3.8
+  - lazy-loader >=0.4
+  - matplotlib-base >=3.9
   - numpy >=1.26
   - pandas >=2.1
   - psutil >=5.9
   - pydantic >=2.7
+  - pylatexenc >=2.10
   - pyyaml >=6
   - scikit-learn >=1.4
   - scipy >=1.13

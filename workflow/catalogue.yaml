@@ -1,11 +1,13 @@
 # What there is to build. Each section is a target of the Snakefile and a chapter of the report. It
 # lists its figures, tables and topics of claims, each with the experiments that it reads.
+# Their scripts are scripts/SCRIPTS/figures/NAME.py, and likewise in tables/ and claims/.
 # An experiment of the config that nothing here reads is a user's study.
 
 sections:
   paper:
     title: "The effective-sharpness paper"
     short_title: Sharpness
+    scripts: sharpness
     figures:
       fig1: [bound_trace]
       fig2: [edge]
@@ -43,6 +45,7 @@ sections:
   cifar:
     title: "The effective-sharpness paper: CIFAR-10"
     short_title: CIFAR-10
+    scripts: cifar
     figures:
       fig12: [cifar_final]
       fig12_reduced: [cifar_final_reduced]
@@ -57,6 +60,7 @@ sections:
   sgn:
     title: "The stochastic Gauss–Newton paper"
     short_title: Gauss–Newton
+    scripts: sgn
     figures:
       sgn_convergence: [sgn_convergence]
       sgn_batch: [sgn_batch]
@@ -81,6 +85,7 @@ sections:
   extensions:
     title: "Questions that the sharpness paper leaves open"
     short_title: Open questions
+    scripts: extensions
     figures: &extensions
       ext_own_edge: [ext_edge_linear, ext_edge_digits]
       ext_phase: [ext_phase, ext_phase_start]
@@ -96,6 +101,7 @@ sections:
   resnet18:
     title: "Effective sharpness at 11.2 million parameters"
     short_title: ResNet-18
+    scripts: cifar
     by_default: false
     tables:
       ext_resnet18: [resnet18]
@@ -105,6 +111,7 @@ sections:
   kfac:
     title: "What keeps K-FAC stable"
     short_title: K-FAC
+    scripts: cifar
     by_default: false
     figures: &kfac
       ext_kfac: [ext_kfac_tuning, ext_kfac]

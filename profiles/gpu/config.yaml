@@ -9,5 +9,6 @@ __definitions__:
 cores: all
 force-use-threads: true
 scheduler: greedy
+logger: effsharp
 keep-going: true
 rerun-incomplete: true

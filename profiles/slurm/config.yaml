@@ -15,5 +15,6 @@ local-cores: 2 # downloads, selections, figures and tables stay on the submittin
 latency-wait: 60
 force-use-threads: true
 scheduler: greedy
+logger: effsharp
 keep-going: true
 rerun-incomplete: true

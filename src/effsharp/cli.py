@@ -10,16 +10,16 @@ from pathlib import Path
 
 from effsharp import __version__
 from effsharp.errors import InputError
-from effsharp.experiments.config import read_config
 from effsharp.experiments.result_file import RUNS_FOLDER
-from effsharp.experiments.spec import RunSpec
+from effsharp.experiments.specs.config import read_config
+from effsharp.experiments.specs.spec import RunSpec
 from effsharp.files import write_text
-from effsharp.pipeline.archiving import archive
 from effsharp.pipeline.doctor import diagnose
-from effsharp.pipeline.forecast import forecast
 from effsharp.pipeline.layout import config_at_hand, initialise
-from effsharp.pipeline.plan import Plan
-from effsharp.pipeline.resolver import settled_runs
+from effsharp.planning.archiving import archive
+from effsharp.planning.forecast import forecast
+from effsharp.planning.locator import settled_runs
+from effsharp.planning.plan import Plan
 
 _NAME = "a target or an experiment"
 _NEXT_STEPS = """\
@@ -68,7 +68,7 @@ def run_spec(arguments: argparse.Namespace) -> None:
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot read the spec {arguments.spec}: {error}") from None
     spec = RunSpec.from_dict(settings)
-    from effsharp.experiments.runner import execute_to_file
+    from effsharp.experiments.loop.execution import execute_to_file
 
     logging.basicConfig(format="%(message)s")
     logging.getLogger("effsharp").setLevel(logging.INFO)

@@ -2,7 +2,7 @@ import json
 import math
 
 import pytest
-from specs import linear_spec, run
+from support.specs import linear_spec, run
 
 from effsharp.cli import main
 from effsharp.errors import InputError

@@ -5,10 +5,10 @@ from pathlib import Path
 import pytest
 
 import effsharp
-from effsharp.experiments.checkpoint import Checkpoint
+from effsharp.experiments.loop.checkpoint import Checkpoint
+from effsharp.experiments.loop.execution import execute
 from effsharp.experiments.result_file import read_result
-from effsharp.experiments.runner import execute
-from effsharp.experiments.spec import RunSpec
+from effsharp.experiments.specs.spec import RunSpec
 
 FORMAT_1 = Path(__file__).parents[1] / "fixtures/format1"
 

@@ -1,13 +1,13 @@
 """The claims about the paper's size, on made-up records under the config's real specs."""
 
 import pytest
-from project import REPOSITORY
+from support.project import REPOSITORY
 
-from effsharp.experiments.config import read_yaml
 from effsharp.experiments.result_file import Result, write_result
-from effsharp.pipeline.plan import Plan
-from effsharp.reporting.claims import check
-from effsharp.reporting.claims_table import read_verdicts
+from effsharp.experiments.specs.config import read_yaml
+from effsharp.planning.plan import Plan
+from effsharp.reporting.claims.checking import check
+from effsharp.reporting.claims.table import read_verdicts
 
 ACCURACY = {"kfac": 0.9, "sgd": 0.86, "sgd_cosine": 0.93, "sgd_clipped": 0.5, "kfac_unclipped": 0.1}
 
@@ -49,7 +49,7 @@ def verdicts(tmp_path):
                 entry = run.entry() | {"path": None if run.method in missing else path}
                 manifest.setdefault(experiment, []).append(entry)
         claims, output = str(REPOSITORY / "workflow/claims/cifar.yaml"), str(tmp_path / "out.csv")
-        check(claims, "scripts.claims.cifar", manifest, "", output)
+        check(claims, "scripts.cifar.claims.cifar", manifest, "", output)
         return read_verdicts(output).set_index("id")
 
     return judge

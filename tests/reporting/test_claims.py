@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 import yaml
 from matplotlib.figure import Figure
-from specs import run
+from support.specs import run
 
 from effsharp.experiments.result_file import read_result, write_result
 from effsharp.reporting.blow_ups import blew_up
-from effsharp.reporting.claims import check
-from effsharp.reporting.claims_table import read_verdicts
+from effsharp.reporting.claims.checking import check
+from effsharp.reporting.claims.table import read_verdicts
 from effsharp.reporting.figures import draw_seeds
 from effsharp.reporting.results import Results
 

@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 
 from effsharp.reporting.publish import publish
-from scripts.common.phase import converged
+from scripts.extensions.phase import converged
 
 
 @pytest.fixture
@@ -26,6 +26,16 @@ def test_numbers_in_the_docs_come_from_the_tables(docs):
     assert (docs / "docs/findings.md").read_text() == "From 2e-7 to 0.12.\n"
     expected = "Above\n<!-- findings -->\nGD ends at 0.123.\n<!-- /findings -->\nBelow\n"
     assert (docs / "README.md").read_text() == expected
+
+
+def test_each_page_is_filled_whatever_the_others_lack(docs):
+    (docs / "docs/sgn.md").write_text("Text\n<!-- findings -->\n<!-- /findings -->\n")
+    (docs / "sgn.md").write_text("{{ figure('curve') | slope | n }}\n")
+    (docs / "figures").mkdir()
+    (docs / "figures/curve.csv").write_text("x,mean\n1,3\n10,300\n")
+    (docs / "paper_tables/speed.csv").unlink()
+    publish({}, [], ".")
+    assert "-->\n2\n<!--" in (docs / "docs/sgn.md").read_text()
 
 
 def test_what_is_not_built_keeps_its_published_text(docs, caplog):

@@ -2,7 +2,7 @@ import math
 
 import pandas as pd
 import pytest
-from latex import compile_tables
+from support.latex import compile_tables
 
 from effsharp.reporting.latex import escape, latex_table
 from effsharp.reporting.tables import Table, text
@@ -27,7 +27,8 @@ def test_cells(value, shown):
 
 
 def test_symbols_become_latex():
-    assert escape("λ_max(H) ≤ 5% & ‖Q‖") == r"$\lambda_{\mathrm{max}}$(H) $\le$ 5\% \& $\|$Q$\|$"
+    assert escape("λ_max(H)") == r"$\ensuremath{\lambda}_{\mathrm{max}}$(H)"
+    assert escape('≤ 5% & "Q"') == r'\ensuremath{\leq} 5\% \& "Q"'
 
 
 def test_names_stay_text(tmp_path):

@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from effsharp.reporting.verdicts import fill, judge, terms
+from effsharp.reporting.claims.verdicts import fill, judge, terms
 
 
 @pytest.mark.parametrize(

@@ -5,8 +5,8 @@ import sys
 from pathlib import Path
 
 import torch
-from mirror import serve, write_made_up_images
-from project import DIGITS, Project
+from support.mirror import serve, write_made_up_images
+from support.project import DIGITS, Project
 
 TARGETS = ["table5", "section5_10_timed", "table8_reduced"]
 FIELDS = ["JobID", "Partition", "ReqTRES", "Timelimit", "State", "Comment"]

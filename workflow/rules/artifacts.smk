@@ -1,40 +1,40 @@
-# From result files to figures and tables.
+# From result files to figures and tables. workflow/catalogue.yaml names the experiments of each.
 
 
 rule figure:
     input:
-        lambda wildcards: BUILD.artifact_inputs("figures", wildcards.name),
-        style=BUILD.workflow_file("scripts", "figures", "style.mplstyle"),
+        script=lambda w: script_file(FIGURES[w.name].module),
+        imports=lambda w: source_files([FIGURES[w.name].module, "effsharp.reporting.scripts"]),
+        style=workflow_file("scripts", "common", "style.mplstyle"),
+        runs=lambda w: BUILD.result_files(FIGURES[w.name]),
     output:
-        "figures/{name}.pdf",
-        "figures/{name}.png",
-        "figures/{name}.csv",
-        record_file("figures", "{name}"),
+        multiext("figures/{name}", ".pdf", ".png", ".csv"),
+        "results/artifacts/figures/{name}.json",
     log:
         "logs/figures/{name}.log",
     wildcard_constraints:
-        name=any_of(BUILD.catalogue.names("figures")),
+        name=any_of(FIGURES),
     localrule: True
     params:
-        manifest=lambda wildcards: BUILD.artifact_manifest("figures", wildcards.name),
+        labels=lambda w: BUILD.labels(FIGURES[w.name]),
     run:
-        jobs.make(BUILD, "figures", wildcards.name, params.manifest, log, input.style)
+        jobs.make(BUILD, FIGURES[wildcards.name], log, input.style)
 
 
 rule table:
     input:
-        lambda wildcards: BUILD.artifact_inputs("tables", wildcards.name),
+        script=lambda w: script_file(TABLES[w.name].module),
+        imports=lambda w: source_files([TABLES[w.name].module, "effsharp.reporting.scripts"]),
+        runs=lambda w: BUILD.result_files(TABLES[w.name]),
     output:
-        "paper_tables/{name}.csv",
-        "paper_tables/{name}.tex",
-        "paper_tables/{name}.md",
-        record_file("tables", "{name}"),
+        multiext("paper_tables/{name}", ".csv", ".tex", ".md"),
+        "results/artifacts/tables/{name}.json",
     log:
         "logs/tables/{name}.log",
     wildcard_constraints:
-        name=any_of(BUILD.catalogue.names("tables")),
+        name=any_of(TABLES),
     localrule: True
     params:
-        manifest=lambda wildcards: BUILD.artifact_manifest("tables", wildcards.name),
+        labels=lambda w: BUILD.labels(TABLES[w.name]),
     run:
-        jobs.make(BUILD, "tables", wildcards.name, params.manifest, log)
+        jobs.make(BUILD, TABLES[wildcards.name], log)

@@ -1,33 +1,52 @@
-# From result files and printed values to verdicts.
+# From result files and printed values to verdicts, and from those to the claims table.
+
+
+wildcard_constraints:
+    topic=any_of(TOPICS),
 
 
 rule verdicts:
     input:
-        lambda wildcards: BUILD.topic_inputs(wildcards.topic),
+        printed=workflow_file("workflow", "claims", "{topic}.yaml"),
+        script=lambda w: script_file(TOPICS[w.topic].module),
+        imports=lambda w: source_files(
+            [TOPICS[w.topic].module, "effsharp.reporting.claims.checking"]
+        ),
+        runs=lambda w: BUILD.result_files(TOPICS[w.topic]),
     output:
-        verdicts_file("{topic}"),
+        "results/claims/{topic}.csv",
     log:
         "logs/claims/{topic}.log",
-    wildcard_constraints:
-        topic=any_of(BUILD.catalogue.topics),
     localrule: True
     params:
-        manifest=lambda wildcards: BUILD.topic_manifest(wildcards.topic),
-        obstacle=lambda wildcards: BUILD.topic_obstacle(wildcards.topic),
+        labels=lambda w: BUILD.labels(TOPICS[w.topic]),
     run:
-        jobs.check_claims(BUILD, wildcards.topic, params.manifest, params.obstacle, log)
+        jobs.check_claims(BUILD, TOPICS[wildcards.topic], log)
+
+
+# Rewrites the claims table, so that a target shows its verdicts without needing all the others.
+rule enter_verdicts:
+    input:
+        "results/claims/{topic}.csv",
+    output:
+        touch(ENTERED),
+    log:
+        "logs/claims/{topic}.entered.log",
+    localrule: True
+    run:
+        jobs.merge_claims(BUILD, log)
 
 
 rule claims:
-    """The claims table, with every experiment that it needs."""
+    """The claims table, with every experiment that the default target has."""
     input:
-        lambda wildcards: BUILD.claims_inputs(),
+        verdicts=TARGETS.verdicts("all"),
+        printed=[topic.printed for topic in TOPICS.values()],
+        code=lambda w: source_files(["effsharp.reporting.claims.table"]),
     output:
-        multiext(CLAIMS_TABLE, ".csv", ".tex", ".md"),
+        multiext("paper_tables/claims", ".csv", ".tex", ".md"),
     log:
         "logs/claims.log",
     localrule: True
-    params:
-        others=lambda wildcards: BUILD.other_verdicts(),
     run:
         jobs.merge_claims(BUILD, log)

@@ -1,39 +1,72 @@
-# The plan, and what Snakemake shows of it.
+# The plan: the runs that the config asks for, and what reads them.
+
+import atexit
+import re
+from functools import cache
 
 from snakemake.logging import logger
 
 from effsharp.errors import InputError
-from effsharp.experiments.config import clashes
-from effsharp.experiments.sources import source_files, write_checksums
-from effsharp.pipeline import jobs, profiles, reporter, terminal
-from effsharp.pipeline.build import CLAIMS_TABLE, Build, any_of, verdicts_file
-from effsharp.pipeline.catalogue import record_file
-from effsharp.pipeline.groups import group_of
-from effsharp.pipeline.locks import clear_abandoned_locks
-from effsharp.pipeline.plan import Plan
-from effsharp.pipeline.resolver import Resolver
+from effsharp.experiments.sources import script_file, source_files, write_checksums
+from effsharp.experiments.specs.config import clashes
+from effsharp.pipeline import internals, jobs, profiles, report_page
+from effsharp.pipeline.layout import require_writable
+from effsharp.pipeline.targets import ENTERED, Targets
+from effsharp.planning import choices
+from effsharp.planning.build import Build
+from effsharp.planning.groups import group_numbers
+from effsharp.planning.listing import workflow_file
+from effsharp.planning.locator import Locator
+from effsharp.planning.plan import Plan
 
 DOWNLOAD_OUTCOME = "results/downloads/{dataset}.txt"
 
 try:
-    # Snakemake lists the Snakefile's own config last, although the others are laid over it.
-    for clash in clashes([workflow.configfiles[-1], *workflow.configfiles[:-1]]):
+    for clash in clashes(internals.config_files(workflow)):
         logger.warning(clash)
-    PLAN = Plan(profiles.full_config(config, workflow.config_settings.config))
-    RESOLVER = Resolver(
-        PLAN,
-        download=lambda name: checkpoints.download.get(dataset=name).output.outcome,
-        selection=lambda name: checkpoints.select.get(experiment=name).output.winners,
-    )
-    BUILD = Build(ROOT, PLAN, RESOLVER, asked=lambda: getattr(workflow.dag_settings, "targets", ()))
+    PLAN = Plan(profiles.full_config(config, internals.typed_config(workflow)))
 except InputError as error:
     sys.exit(f"Error in the config. {error}")
 
-if workflow.is_main_process:
-    clear_abandoned_locks()
-    profiles.cap_gpus(workflow, PLAN.config)
-    terminal.take_over(workflow, BUILD)
-    reporter.install(BUILD)
-    for dataset in PLAN.data_files:
-        # So that a download that failed last time is tried again.
+
+@cache
+def standing_choice(name):
+    found = choices.standing(PLAN, name, LOCATOR.contests(name))
+    return None if internals.is_forcing(workflow) else found
+
+
+LOCATOR = Locator(
+    PLAN,
+    download=lambda name: checkpoints.download.get(dataset=name).output.outcome,
+    selection=lambda name: standing_choice(name)
+    or checkpoints.select.get(experiment=name).output[0],
+)
+BUILD = Build(PLAN, LOCATOR)
+TARGETS = Targets(BUILD)
+TOPICS = BUILD.catalogue.topics
+FIGURES, TABLES = map(BUILD.catalogue.of_kind, ("figures", "tables"))
+IS_MAIN_PROCESS = internals.is_main_process(workflow)
+
+if IS_MAIN_PROCESS:
+    require_writable(".snakemake")
+    internals.clear_abandoned_locks()
+    internals.cap_resources(workflow, profiles.resource_caps(PLAN.config))
+    internals.redirect_report_flag(report_page.write)
+    # Snakemake's own hooks are skipped when nothing is stale.
+    atexit.register(TARGETS.print_remarks)
+    for dataset in PLAN.data_files:  # a download that failed is tried again
         Path(DOWNLOAD_OUTCOME.format(dataset=dataset)).unlink(missing_ok=True)
+    if not Path("paper_tables/claims.csv").exists():  # and a deleted table is filled again
+        for topic in TOPICS:
+            Path(ENTERED.format(topic=topic)).unlink(missing_ok=True)
+
+
+def any_of(names):
+    return "|".join(map(re.escape, names))
+
+
+def group_of(wildcards):
+    """A cluster takes short runs in groups, of the size that `group-components` gives."""
+    if PLAN.is_short(wildcards.run):
+        number = lambda size: group_numbers(PLAN, size)[wildcards.run]
+        return internals.fixed_group(workflow, "short", number)

@@ -11,15 +11,27 @@ checkpoint download:
         jobs.download(BUILD, wildcards.dataset, output.outcome, log)
 
 
-# One file of checksums stands for the sources of many runs, which keeps planning quick.
+# Data enters by checksum, so that moving its files reruns nothing. Other content has another name.
+rule data:
+    output:
+        checksums="results/data/{data}.txt",
+    log:
+        "logs/data/{data}.log",
+    priority: BUILD.priorities.first
+    localrule: True
+    run:
+        Path(output.checksums).write_text(f"{PLAN.data_checksums(wildcards.data)}\n")
+
+
+# The loop, the parts that a run names, and all that they import. Many runs share one such file.
 rule code:
     input:
-        lambda wildcards: PLAN.code_files(wildcards.code),
+        sources=lambda w: PLAN.code_files(w.code),
     output:
         checksums="results/code/{code}.sha256",
     log:
         "logs/code/{code}.log",
-    priority: lambda wildcards: BUILD.priorities.of_code(wildcards.code)
+    priority: lambda w: BUILD.priorities.of_code(w.code)
     localrule: True
     resources:
         bookkeeping=1,
@@ -30,27 +42,29 @@ rule code:
 # The path holds the hash of the spec, so a changed setting names a new file.
 rule run:
     input:
-        lambda wildcards: f"results/code/{PLAN.code_name(wildcards.run)}.sha256",
+        code=lambda w: f"results/code/{PLAN.code_name(w.run)}.sha256",
+        data=lambda w: [ancient(f"results/data/{name}.txt") for name in PLAN.data_names(w.run)],
     output:
         result="results/runs/{run}.json",
     log:
         "logs/runs/{run}.log",
     wildcard_constraints:
         run=r"\w+/(?!cuda_)[^/]+",
-    priority: lambda wildcards: BUILD.priorities.of_run(wildcards.run)
+    priority: lambda w: BUILD.priorities.of_run(w.run)
     group:
-        lambda wildcards: group_of(workflow, PLAN, wildcards.run)
-    threads: lambda wildcards: PLAN.spec(wildcards.run).threads
+        group_of
+    threads: lambda w: PLAN.spec(w.run).threads
     resources:
-        mem_mb=lambda wildcards: PLAN.resources(wildcards.run).mem_mb,
-        runtime=lambda wildcards: PLAN.resources(wildcards.run).runtime,
+        mem_mb=lambda w: PLAN.resources(w.run).mem_mb,
+        runtime=lambda w: PLAN.resources(w.run).runtime,
     run:
         jobs.execute(BUILD, wildcards.run, output.result, log)
 
 
 rule run_cuda:
     input:
-        lambda wildcards: f"results/code/{PLAN.code_name(wildcards.run)}.sha256",
+        code=lambda w: f"results/code/{PLAN.code_name(w.run)}.sha256",
+        data=lambda w: [ancient(f"results/data/{name}.txt") for name in PLAN.data_names(w.run)],
     output:
         result="results/runs/{run}.json",
     log:
@@ -58,35 +72,37 @@ rule run_cuda:
     wildcard_constraints:
         run=r"\w+/cuda_[^/]+",
     # One more, so that a free core goes to the job that keeps a GPU busy.
-    priority: lambda wildcards: BUILD.priorities.of_run(wildcards.run) + 1
-    threads: lambda wildcards: PLAN.spec(wildcards.run).threads
+    priority: lambda w: BUILD.priorities.of_run(w.run) + 1
+    threads: lambda w: PLAN.spec(w.run).threads
     resources:
         **profiles.partition("GPU"),
         gpu=1,
-        mem_mb=lambda wildcards: PLAN.resources(wildcards.run).mem_mb,
-        runtime=lambda wildcards: PLAN.resources(wildcards.run).runtime,
+        mem_mb=lambda w: PLAN.resources(w.run).mem_mb,
+        runtime=lambda w: PLAN.resources(w.run).runtime,
     run:
-        jobs.execute_on_gpu(BUILD, wildcards.run, output.result, log, workflow.is_main_process)
+        jobs.execute_on_gpu(BUILD, wildcards.run, output.result, log, IS_MAIN_PROCESS)
 
 
 checkpoint select:
     input:
-        lambda wildcards: RESOLVER.evidence_files(wildcards.experiment),
-        lambda wildcards: source_files(["effsharp.experiments.selection"]),
+        runs=lambda w: LOCATOR.evidence_files(w.experiment),
+        code=lambda w: source_files(["effsharp.planning.selection"]),
         # Made beforehand, so that the winner is ready before a less urgent run takes the GPU.
-        lambda wildcards: [
+        next_code=lambda w: [
             ancient(f"results/code/{name}.sha256")
-            for name in PLAN.code_of_gpu_candidates(wildcards.experiment)
+            for name in PLAN.code_of_gpu_candidates(w.experiment)
         ],
     output:
-        winners="results/selections/{experiment}.json",
+        winners=choices.WINNERS,
+        basis=choices.BASIS,
     log:
         "logs/select/{experiment}.log",
-    priority: lambda wildcards: BUILD.priorities.of_selection(wildcards.experiment)
+    priority: lambda w: BUILD.priorities.of_selection(w.experiment)
     localrule: True
     resources:
         bookkeeping=1,
     params:
-        contests=lambda wildcards: RESOLVER.contests(wildcards.experiment),
+        contests=lambda w: LOCATOR.contests(w.experiment),
     run:
         jobs.select(params.contests, output.winners, log)
+        Path(output.basis).write_text(choices.basis(PLAN, params.contests))

@@ -2,10 +2,10 @@
 
 from torch import nn
 
-from effsharp.curvature.batches import Data
 from effsharp.curvature.errors import require_positive
-from effsharp.curvature.losses import LossFunction, Reduction
 from effsharp.curvature.measure import sharpness
+from effsharp.curvature.products.batches import Data
+from effsharp.curvature.products.losses import LossFunction, Reduction
 
 
 def suggest_damping(

@@ -9,9 +9,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from effsharp.curvature.batches import Batch
-from effsharp.curvature.objective import Objective
-from effsharp.curvature.trees import map_tensors
+from effsharp.curvature.products.batches import Batch
+from effsharp.curvature.products.objective import Objective
+from effsharp.curvature.products.trees import map_tensors
 
 
 def jackknife_error(

@@ -4,14 +4,14 @@ import dataclasses
 
 from torch import Tensor, nn
 
-from effsharp.curvature.batches import Data
-from effsharp.curvature.catalogue import PreconditionerChoice, build_pencil
 from effsharp.curvature.errors import require_positive
 from effsharp.curvature.estimate import Estimate, warn_unconverged
 from effsharp.curvature.jackknife import jackknife_error
-from effsharp.curvature.lanczos import MAX_STEPS, Eigenpair, Lanczos
-from effsharp.curvature.losses import LossFunction, Reduction
-from effsharp.curvature.objective import Objective
+from effsharp.curvature.preconditioners.choice import PreconditionerChoice, build_pencil
+from effsharp.curvature.products.batches import Data
+from effsharp.curvature.products.losses import LossFunction, Reduction
+from effsharp.curvature.products.objective import Objective
+from effsharp.curvature.solvers.lanczos import MAX_STEPS, Eigenpair, Lanczos
 
 
 def sharpness(

@@ -7,8 +7,6 @@ import torch
 from scipy.sparse.linalg import LinearOperator
 from torch import Tensor, nn
 
-from effsharp.curvature.batches import Data
-from effsharp.curvature.catalogue import PreconditionerChoice, build_pencil
 from effsharp.curvature.errors import (
     ConvergenceWarning,
     require_choice,
@@ -17,12 +15,14 @@ from effsharp.curvature.errors import (
     warn,
 )
 from effsharp.curvature.estimate import Estimate
-from effsharp.curvature.lanczos import MAX_STEPS, End, Lanczos, private_generator
-from effsharp.curvature.losses import LossFunction, Reduction
 from effsharp.curvature.measure import as_estimate
-from effsharp.curvature.objective import MATRICES, Matrix, Objective
-from effsharp.curvature.quadrature import Density, estimate_density
-from effsharp.curvature.trace import estimate_trace
+from effsharp.curvature.preconditioners.choice import PreconditionerChoice, build_pencil
+from effsharp.curvature.products.batches import Data
+from effsharp.curvature.products.losses import LossFunction, Reduction
+from effsharp.curvature.products.objective import MATRICES, Matrix, Objective
+from effsharp.curvature.solvers.lanczos import MAX_STEPS, End, Lanczos, private_generator
+from effsharp.curvature.solvers.quadrature import Density, estimate_density
+from effsharp.curvature.solvers.trace import estimate_trace
 
 _PRODUCT_TOL = 1e-5
 

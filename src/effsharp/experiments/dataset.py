@@ -5,12 +5,13 @@ from __future__ import annotations
 import hashlib
 import itertools
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
-import torch
-from torch import Tensor
+if TYPE_CHECKING:  # planning imports this module through the parts
+    import torch
+    from torch import Tensor
 
-Examples = tuple[Tensor, Tensor]
+Examples = tuple["Tensor", "Tensor"]
 
 
 class Augmentation(Protocol):

@@ -1,20 +1,27 @@
-"""A model with its optimizer: the one thing that the training loop steps."""
+"""A model with its optimizer: the one thing that the training loop steps.
+
+Planning imports this module through the parts, so it loads torch only once it steps.
+"""
+
+from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
-import torch
-from torch import Tensor, nn
+if TYPE_CHECKING:
+    import torch
+    from torch import Tensor
 
-Loss = Callable[[Tensor, Tensor], Tensor]
+Network: TypeAlias = "torch.nn.Module"
+Loss: TypeAlias = "Callable[[Tensor, Tensor], Tensor]"
 
 
 @dataclass
 class Learner:
     """For an optimizer that steps on `.grad`. `clip` caps the gradient's norm."""
 
-    model: nn.Module
+    model: Network
     loss_fn: Loss
     optimizer: torch.optim.Optimizer
     scheduler: torch.optim.lr_scheduler.LRScheduler | None = None
@@ -24,7 +31,7 @@ class Learner:
 
     def __post_init__(self) -> None:
         self.last_lr = self.optimizer.param_groups[0]["lr"]
-        self._gradient_norm = torch.zeros(())
+        self._gradient_norm: Tensor | float = 0.0
 
     def step(self, x: Tensor, y: Tensor) -> Tensor:
         """Update once, and return the loss before the update. Does not wait for the device."""
@@ -36,7 +43,7 @@ class Learner:
 
     def clip_factor(self) -> float:
         """What clipping multiplied the latest step's direction by."""
-        norm = self._gradient_norm.item()
+        norm = float(self._gradient_norm)
         return self.clip / norm if self.clip and norm > self.clip else 1.0
 
     def state_dict(self) -> dict[str, Any]:
@@ -51,11 +58,13 @@ class Learner:
         return {name: part for name, part in parts.items() if part is not None}
 
     def _update(self, x: Tensor, y: Tensor) -> Tensor:
+        import torch
+
         self.optimizer.zero_grad()
         loss = self.loss_fn(self.model(x), y)
         loss.backward(create_graph=self.keep_graph)
         if self.clip is not None:
-            self._gradient_norm = nn.utils.clip_grad_norm_(self.model.parameters(), self.clip)
+            self._gradient_norm = torch.nn.utils.clip_grad_norm_(self.model.parameters(), self.clip)
         try:
             self.optimizer.step()
         except torch.linalg.LinAlgError as error:

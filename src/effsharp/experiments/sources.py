@@ -1,14 +1,15 @@
 """Which source files a job runs, found by following its import statements."""
 
-import ast
 import hashlib
 import importlib
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
-from effsharp.experiments.spec import RunSpec
+from effsharp.errors import InputError
+from effsharp.experiments.imports import imported_names, with_imports
+from effsharp.experiments.specs.spec import RunSpec
 from effsharp.files import write_text
 
 OUR_PACKAGES = ("effsharp", "scripts")
@@ -26,19 +27,22 @@ def module_file(module: str) -> Path | None:
 
 def run_modules(spec: RunSpec) -> list[str]:
     """The loop, and the modules that the spec names."""
-    return sorted({"effsharp.experiments.training", *(type(p).__module__ for p in spec.parts())})
+    return sorted(
+        {"effsharp.experiments.loop.training", *(type(p).__module__ for p in spec.parts())}
+    )
 
 
 def source_files(modules: Iterable[str]) -> list[str]:
     """The files of these modules and of all of ours that they import, directly or not."""
-    found: set[Path] = set()
-    pending = list(modules)
-    while pending:
-        path = module_file(pending.pop())
-        if path is not None and path not in found:
-            found.add(path)
-            pending += _imported_modules(path)
-    return sorted(map(portable, found))
+    files = filter(None, map(module_file, modules))
+    return sorted(map(portable, with_imports(files, _our_imports)))
+
+
+def script_file(module: str) -> str:
+    path = module_file(module)
+    if path is None:
+        raise InputError(f"There is no script {module.replace('.', '/')}.py.")
+    return portable(path)
 
 
 def write_checksums(files: Iterable[str], output: str) -> None:
@@ -52,17 +56,7 @@ def portable(path: Path) -> str:
 
 
 @cache
-def _imported_modules(path: Path) -> list[str]:
-    return list(_imports(ast.parse(path.read_bytes(), str(path)).body))
-
-
-def _imports(statements: Iterable[ast.AST]) -> Iterator[str]:
-    for node in statements:
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom) and node.module:
-            yield node.module
-            yield from (f"{node.module}.{alias.name}" for alias in node.names)
-        elif not (isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"):
-            children = ast.iter_child_nodes(node)
-            yield from _imports(child for child in children if not isinstance(child, ast.expr))
+def _our_imports(file: Path) -> set[Path]:
+    names = [name for _, bound in imported_names(file) for name in bound]
+    modules = [*names, *(name.rpartition(".")[0] for name in names)]
+    return set(filter(None, map(module_file, modules)))

@@ -8,7 +8,6 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.optim import Optimizer
 
-from effsharp.curvature.batches import Batch
 from effsharp.curvature.errors import (
     NonFiniteError,
     require_choice,
@@ -17,10 +16,15 @@ from effsharp.curvature.errors import (
     require_non_negative,
     require_positive,
 )
-from effsharp.curvature.kronecker import FactorSums, KroneckerPreconditioner, kronecker_layers
-from effsharp.curvature.layers import LayerCall, recording
-from effsharp.curvature.losses import Loss, LossFunction
-from effsharp.curvature.precision import full_float32
+from effsharp.curvature.preconditioners.kronecker import (
+    FactorSums,
+    KroneckerPreconditioner,
+    kronecker_layers,
+)
+from effsharp.curvature.products.batches import Batch
+from effsharp.curvature.products.layers import LayerCall, recording
+from effsharp.curvature.products.losses import Loss, LossFunction
+from effsharp.curvature.products.precision import full_float32
 from effsharp.curvature.vectors import Layout, trainable
 from effsharp.optim.clipping import clip_factor
 

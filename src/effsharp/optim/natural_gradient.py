@@ -6,13 +6,13 @@ import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from effsharp.curvature.batches import Batch
 from effsharp.curvature.errors import NonFiniteError, require_choice, require_positive
-from effsharp.curvature.fisher import DampedFisher, block_fisher, diagonal_fisher
-from effsharp.curvature.graph import Graph
-from effsharp.curvature.losses import Loss, LossFunction, Reduction
-from effsharp.curvature.per_example import empirical_fisher_rows, gauss_newton_rows
-from effsharp.curvature.preconditioner import Preconditioner
+from effsharp.curvature.preconditioners.fisher import DampedFisher, block_fisher, diagonal_fisher
+from effsharp.curvature.preconditioners.per_example import empirical_fisher_rows, gauss_newton_rows
+from effsharp.curvature.products.batches import Batch
+from effsharp.curvature.products.graph import Graph
+from effsharp.curvature.products.losses import Loss, LossFunction, Reduction
+from effsharp.curvature.solvers.preconditioner import Preconditioner
 from effsharp.curvature.vectors import Layout, trainable
 from effsharp.optim.clipping import clip_factor
 

@@ -9,7 +9,7 @@ from torch.optim import Optimizer
 from torch.optim.optimizer import ParamsT
 
 from effsharp.curvature.errors import NonFiniteError, require_non_negative, require_positive
-from effsharp.curvature.preconditioner import Diagonal
+from effsharp.curvature.solvers.preconditioner import Diagonal
 from effsharp.curvature.vectors import Layout
 
 

@@ -5,15 +5,14 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from effsharp import __version__
-from effsharp.experiments import cifar_files
-from effsharp.experiments.config import read_config
-from effsharp.experiments.storage import data_root
-from effsharp.pipeline.build import Build
-from effsharp.pipeline.download import is_offline
+from effsharp.experiments.specs.config import read_config
+from effsharp.experiments.specs.data_files import data_root
 from effsharp.pipeline.gpus import visible_gpus
-from effsharp.pipeline.layout import config_at_hand, workflow_root
-from effsharp.pipeline.plan import Plan
-from effsharp.pipeline.resolver import Resolver
+from effsharp.pipeline.layout import config_at_hand
+from effsharp.planning.build import Build
+from effsharp.planning.download import is_offline
+from effsharp.planning.locator import Locator
+from effsharp.planning.plan import Plan
 from effsharp.versions import installed_version
 
 _PACKAGES = ("torch", "snakemake", "asdfghjkl", "numpy", "scipy", "pandas", "matplotlib")
@@ -66,7 +65,7 @@ def _data(plan: Plan) -> Iterator[str]:
             yield _line(files.title, f"not found; {outlook}")
     parts = dict.fromkeys(spec.data for spec in plan.specs.values())
     if any(part.name == "cifar10" and part.files() is None for part in parts):
-        yield _line("CIFAR-10", f"{cifar_files.COPY}, which is not the official files")
+        yield _line("CIFAR-10", "cifar10.npz, which is not the official files")
     own = {getattr(part, "path", None): part for part in parts if part.name in ("csv", "npz")}
     for path, part in own.items():
         yield _line(str(path), f"{part.training_size()} training examples")
@@ -74,7 +73,7 @@ def _data(plan: Plan) -> Iterator[str]:
 
 def _outlook(plan: Plan) -> Iterator[str]:
     # Every download is taken to succeed, and every candidate of a selection to matter.
-    build = Build(workflow_root(), plan, Resolver(plan, download=None, selection=None))
+    build = Build(plan, Locator(plan, download=None, selection=None))
     possible = [a for a in build.artifacts_of("all") if build.is_possible(a)]
     figures = sum(artifact.kind == "figures" for artifact in possible)
     tables = len(possible) - figures

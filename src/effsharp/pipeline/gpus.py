@@ -1,16 +1,17 @@
 """The GPUs of this machine, and giving each job a place on one."""
 
-import fcntl
 import os
 import shutil
 import subprocess
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+
+from filelock import FileLock, Timeout
 
 _SECONDS_BETWEEN_TRIES = 0.2
 
@@ -73,13 +74,8 @@ def _take_place(claim: _Claim, locks: Path, places: int, held: ExitStack) -> str
         for gpu in sorted((g for g in visible_gpus() if g not in reserved), key=busy.count):
             for place in range(places):
                 # A file lock, so that another Snakemake in this folder counts too.
-                lock = (locks / f"{gpu.replace('/', '_')}.{place}.lock").open("w")
-                try:
-                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                except BlockingIOError:
-                    lock.close()
-                    continue
-                held.enter_context(lock)
-                claim.gpu = gpu
-                return gpu
+                with suppress(Timeout):
+                    held.enter_context(FileLock(locks / f"{gpu.replace('/', '_')}.{place}.lock", 0))
+                    claim.gpu = gpu
+                    return gpu
     return None

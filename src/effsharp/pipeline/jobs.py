@@ -1,36 +1,36 @@
 """What the rules execute. Each function starts one process, with its output in `log`."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
-from effsharp.pipeline.build import CLAIMS_TABLE, Build, verdicts_file
-from effsharp.pipeline.catalogue import STUDIES, Kind
+from effsharp.pipeline import internals
 from effsharp.pipeline.gpus import claim_gpu
 from effsharp.pipeline.launcher import launch, preload
+from effsharp.pipeline.layout import require_writable
+from effsharp.planning.build import Build
+from effsharp.planning.catalogue import CLAIMS_TABLE, STUDIES, Artifact, Topic
+from effsharp.planning.listing import workflow_file
 
 
 def prepare(workflow: Any) -> None:
-    if workflow.local_exec:
-        # Snakemake's limit on submissions adds a recurring timer for every finished job, which
-        # costs more than short runs do. No option turns it off, and only a cluster needs it.
-        workflow.scheduler.job_rate_limiter = None
+    require_writable("results", "logs", "figures", "paper_tables")
+    internals.lift_rate_limit(workflow)
     # The runs that wait for a checkpoint are not in the graph yet.
-    leads_to_runs = ("run", "run_cuda", "download", "select")
-    preload(training=any(job.name in leads_to_runs for job in workflow.dag.needrun_jobs()))
+    leads_to_runs = {"run", "run_cuda", "download", "select"}
+    preload(training=bool(leads_to_runs & internals.pending_rules(workflow)))
 
 
 def download(build: Build, dataset: str, output: str, log: object) -> None:
     settings = build.plan.config.downloads
     arguments = build.plan.data_files[dataset], settings.mirrors.get(dataset, []), settings, output
-    launch("effsharp.pipeline.download:attempt_download", log, *arguments)
+    launch("effsharp.planning.download:attempt_download", log, *arguments)
 
 
 def execute(
     build: Build, run: str, output: str, log: object, variables: Mapping[str, str] | None = None
 ) -> None:
-    spec = build.plan.spec(run).to_dict()
-    launch("effsharp.experiments.runner:execute_to_file", log, spec, output, variables=variables)
+    function, spec = "effsharp.experiments.loop.execution:execute_to_file", build.plan.spec(run)
+    launch(function, log, spec.to_dict(), output, variables=variables)
 
 
 def execute_on_gpu(build: Build, run: str, output: str, log: object, is_local: bool) -> None:
@@ -43,30 +43,24 @@ def execute_on_gpu(build: Build, run: str, output: str, log: object, is_local: b
 
 
 def select(contests: Mapping[str, Any], output: str, log: object) -> None:
-    launch("effsharp.experiments.selection:write_choice", log, contests, output)
+    launch("effsharp.planning.selection:write_choice", log, contests, output)
 
 
-def make(
-    build: Build, kind: Kind, name: str, manifest: Any, log: object, style: str | None = None
-) -> None:
-    artifact = build.artifact(kind, name)
-    arguments = artifact.module, manifest, artifact.stem, style, artifact.record
+def make(build: Build, artifact: Artifact, log: object, style: str | None = None) -> None:
+    arguments = artifact.module, build.manifest(artifact), artifact.stem, style, artifact.record
     launch("effsharp.reporting.scripts:build", log, *arguments)
 
 
-def check_claims(build: Build, topic: str, manifest: Any, obstacle: str, log: object) -> None:
-    arguments = build.claims_file(topic), f"scripts.claims.{topic}", manifest, obstacle
-    launch("effsharp.reporting.claims:check", log, *arguments, verdicts_file(topic))
+def check_claims(build: Build, topic: Topic, log: object) -> None:
+    obstacle = build.obstacle(topic)
+    manifest = build.locator.manifest([] if obstacle else topic.experiments)
+    arguments = topic.printed, topic.module, manifest, obstacle.summary if obstacle else ""
+    launch("effsharp.reporting.claims.checking:check", log, *arguments, topic.verdicts)
 
 
 def merge_claims(build: Build, log: object) -> None:
-    verdicts, unbuilt = {}, {}
-    for target, section in build.catalogue.sections.items():
-        for topic in section.claims:
-            verdicts[build.claims_file(topic)] = verdicts_file(topic)
-            if not Path(verdicts_file(topic)).exists():
-                unbuilt[build.claims_file(topic)] = f"`snakemake {target}` checks it"
-    launch("effsharp.reporting.claims_table:merge", log, verdicts, unbuilt, CLAIMS_TABLE)
+    topics = list(build.catalogue.topics.values())
+    launch("effsharp.reporting.claims.table:merge", log, topics, CLAIMS_TABLE)
 
 
 def publish(build: Build, log: object) -> None:
@@ -74,5 +68,5 @@ def publish(build: Build, log: object) -> None:
     texts = build.captions()
     captions = {a.name: texts[a.name] for a in shown if a.kind == "figures"}
     tables = [a.name for a in shown if a.kind == "tables"]
-    templates = build.workflow_file("workflow", "report")
+    templates = workflow_file("workflow", "report")
     launch("effsharp.reporting.publish:publish", log, captions, tables, templates)

@@ -23,20 +23,30 @@ from pathlib import Path
 from typing import Any
 
 from snakemake.exceptions import WorkflowError
+from snakemake.logging import logger
 
 from effsharp.errors import InputError
 
 # Other libraries only: our own modules load in the job, so it runs what is on disk.
-_TRAINING = ["torch", "torch._dynamo", "scipy.linalg", "sklearn.datasets", "pytorch_optimizer"]
+_TRAINING = [
+    "torch._dynamo",
+    "torchvision",
+    "scipy.linalg",
+    "sklearn.datasets",
+    "pytorch_optimizer",
+]
 _REPORTING = ["pandas", "scipy.stats", "matplotlib.figure", "matplotlib.backends.backend_pdf"]
-_LOG_LINES_SHOWN = 12
 _SECONDS_BETWEEN_EPOCH_LINES = 30
 _RESERVE_BYTES = 2**16
-FAILURE = "The job failed. Its log is"
+_DONE = 100  # not 0, with which a user's code may end the process
+_ENDINGS = {
+    0: "Its code ended the process before the job was done.",
+    errno.ENOSPC: "The disk is full. Finished results are kept.",
+    -signal.SIGKILL: "It may have run out of memory.",
+}
 
 _context = multiprocessing.get_context("forkserver")
 _lock = threading.Lock()
-_endings: dict[str, str] = {}
 
 
 def preload(training: bool) -> None:
@@ -70,13 +80,13 @@ def launch(
         status = errno.ENOSPC
     if status == -signal.SIGINT:
         raise KeyboardInterrupt
-    if status:
+    if status != _DONE:
+        ending = _ENDINGS.get(status, "")
         if status < 0:
-            hint = " It may have run out of memory." * (status == -signal.SIGKILL)
-            _endings[str(log)] = f"It was ended by {signal.Signals(-status).name}.{hint}"
-        elif status == errno.ENOSPC:
-            _endings[str(log)] = "The disk is full. Finished results are kept."
-        raise WorkflowError(f"{FAILURE} {log}:\n{cause_of_failure(str(log))}")
+            ending = f"It was ended by {signal.Signals(-status).name}. {ending}"
+        # What the job could not write into its log itself.
+        logger.info(ending, extra={"ending": {str(log): ending}})
+        raise WorkflowError(f"The job failed. Its log is {log}.")
 
 
 @contextmanager
@@ -88,14 +98,14 @@ def _room_for_metadata() -> Iterator[None]:
         yield
 
 
-def _exit_status(process: BaseProcess) -> int | None:
+def _exit_status(process: BaseProcess) -> int:
     # start() polls every other child, and two threads must not both read one exit status.
     with _lock:
         process.start()
     wait([process.sentinel])
     with _lock:
         process.join()
-        status = process.exitcode
+        status = process.exitcode or 0
         process.close()
     return status
 
@@ -104,21 +114,13 @@ def _is_full(error: Exception) -> bool:
     return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
 
 
-def cause_of_failure(log: str) -> str:
-    """The end of a failed job's log, and what the job could not write there itself."""
-    lines = []
-    with suppress(OSError):
-        lines = Path(log).read_text(errors="replace").strip().splitlines()[-_LOG_LINES_SHOWN:]
-    return "\n".join([*lines, _endings.get(log, "")]).strip()
-
-
 def _job(function: str, log: str, arguments: tuple[Any, ...], variables: Mapping[str, str]) -> None:
     del os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"]  # a job needs the answer of CUDA itself
     os.environ.update(variables)
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     module, _, name = function.partition(":")
-    status = 0
+    status = _DONE
     try:
         _redirect_output(log)
         getattr(importlib.import_module(module), name)(*arguments)

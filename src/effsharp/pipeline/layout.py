@@ -1,11 +1,12 @@
-"""Where the workflow's own files lie, and a new folder to run it in."""
+"""The folder that a workflow runs in. The Snakefiles of such folders import this module."""
 
+import os
 from pathlib import Path
 
 from effsharp.errors import InputError
 from effsharp.files import atomic_writer
+from effsharp.planning.listing import workflow_root
 
-_PACKAGE = Path(__file__).parents[1]
 _COPIED = ("config.yaml", "profiles", "examples/wine", "results/archive")
 _SNAKEFILE = """\
 # The rules come from the installed effsharp, and the settings from config.yaml in this folder.
@@ -22,16 +23,20 @@ rule default:
 """
 
 
-def workflow_root() -> Path:
-    """The folder with the Snakefile: inside the package in a wheel, or else the checkout."""
-    packaged = _PACKAGE / "_workflow"
-    return packaged if packaged.is_dir() else _PACKAGE.parents[1]
-
-
 def config_at_hand() -> Path:
     """This folder's config or, if it has none, the one that ships."""
     own = Path("config.yaml")
     return own if own.exists() else workflow_root() / own
+
+
+def require_writable(*folders: str) -> None:
+    """Each must take new files or, if it does not exist yet, the working folder must."""
+    for folder in (Path(name) if Path(name).exists() else Path() for name in folders):
+        if not os.access(folder, os.W_OK):
+            raise SystemExit(
+                f"Cannot write in {folder.absolute()}. Make it writable, or work in a copy or in "
+                "a folder from `effsharp init DIR`."
+            )
 
 
 def initialise(folder: Path) -> None:

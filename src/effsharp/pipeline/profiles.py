@@ -10,8 +10,8 @@ from typing import Any
 
 from snakemake.logging import logger
 
-from effsharp.experiments.config import SECTIONS, Config, Resources
-from effsharp.experiments.validation import unknown
+from effsharp.experiments.specs.config import SECTIONS, Config, Resources
+from effsharp.experiments.specs.validation import unknown
 from effsharp.pipeline.gpus import visible_gpus
 
 _VARIABLES = {"cuda": "EFFSHARP_CUDA", "jobs_per_gpu": "EFFSHARP_JOBS_PER_GPU"}
@@ -28,17 +28,13 @@ def full_config(config: Mapping[str, Any], typed: Mapping[str, Any]) -> dict[str
     return own | {key: value for key, value in profile.items() if key not in typed}
 
 
-def cap_gpus(workflow: Any, config: Config) -> None:
+def resource_caps(config: Config) -> dict[str, int]:
     """Under the gpu profile, start no more CUDA jobs than there are places on the GPUs."""
-    if not os.environ.get(_VARIABLES["jobs_per_gpu"]):
-        return
-    # With no GPU, a CUDA job starts and says why it cannot run.
-    caps = {"gpu": max(len(visible_gpus()), 1) * config.jobs_per_gpu}
-    # Checksums and selections one at a time, so that runs become ready in the order of priority.
-    caps["bookkeeping"] = 1
-    for name, cap in caps.items():
-        if name not in workflow.global_resources:
-            workflow.register_resource(name, cap)
+    # With no GPU, a CUDA job starts and says why it cannot run. Checksums and selections go one
+    # at a time, so that runs become ready in the order of their priority.
+    is_sharing = os.environ.get(_VARIABLES["jobs_per_gpu"])
+    places = max(len(visible_gpus()), 1) * config.jobs_per_gpu if is_sharing else 0
+    return {"gpu": places, "bookkeeping": 1} if places else {}
 
 
 def partition(kind: str) -> dict[str, str]:
@@ -47,9 +43,5 @@ def partition(kind: str) -> dict[str, str]:
     return {"slurm_partition": name} if name else {}
 
 
-def fill_in_resources(workflow: Any) -> None:
-    """Give every rule what neither it nor a profile's `default-resources` has set."""
-    for rule in workflow.rules:
-        for name, value in (dict(Resources()) | partition("CPU")).items():
-            if name not in rule.resources:
-                rule.resources[name] = value
+def default_resources() -> dict[str, Any]:
+    return dict(Resources()) | partition("CPU")

@@ -7,17 +7,19 @@ import jinja2
 import pandas as pd
 
 from effsharp.reporting.results import MissingRunsError
+from effsharp.reporting.statistics import log_slope
 from effsharp.reporting.tables import text
 
 
 def render(template: Path) -> str:
     """In the template, `table(NAME, COLUMN=VALUE, ...)` and `figure(...)` give matching rows.
 
-    The filter `n` formats a number, or a column that has one; `span` gives a column's range.
+    The filter `n` formats a number, or a column that has one; `span` gives a column's range,
+    and `slope` that of a curve's `mean` against its `x` on log axes.
     Raises `MissingRunsError` if a file or a row that the text speaks of is not there.
     """
     environment = jinja2.Environment(undefined=jinja2.StrictUndefined, keep_trailing_newline=True)
-    environment.filters.update(n=_number, span=_span)
+    environment.filters.update(n=_number, span=_span, slope=lambda c: log_slope(c, "x", "mean"))
     return environment.from_string(template.read_text(encoding="utf-8")).render(
         table=lambda name, **where: _rows(Path(f"paper_tables/{name}.csv"), where),
         figure=lambda name, **where: _rows(Path(f"figures/{name}.csv"), where),

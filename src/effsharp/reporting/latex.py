@@ -3,39 +3,14 @@
 import re
 import unicodedata
 
-_SPECIAL = {
-    **{character: f"\\{character}" for character in "&%$#_{}"},
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    # Braced, or a row that starts with one would be read as an argument of the line break.
-    "[": "{[}",
-    "*": "{*}",
-    "–": "--",
-    "§": r"\S{}",
-    "…": r"\ldots{}",
-    "`": r"\textasciigrave{}",
-}
-_MATH = {
-    **{character: character for character in "<>|"},
-    "±": r"\pm",
-    "×": r"\times",
-    "·": r"\cdot",
-    "−": "-",
-    "≤": r"\le",
-    "≥": r"\ge",
-    "≈": r"\approx",
-    "≠": r"\ne",
-    "∞": r"\infty",
-    "→": r"\to",
-    "‖": r"\|",
-    "√": r"\surd",
-    "²": "^2",
-    "ᵀ": r"^\top",
-    "⁻¹": "^{-1}",
-}
-_SYMBOL = re.compile(r"\b(S|[α-ω]|L)_(eff|max|min|median|\d)\b|⁻¹|.", re.DOTALL)
-_CAPITALS = ("Gamma", "Delta", "Theta", "Lambda", "Xi", "Pi", "Sigma", "Phi", "Psi", "Omega")
+from pylatexenc.latexencode import unicode_to_latex
+
+# pylatexenc knows many more, but their commands need packages or font encodings.
+_COMMANDS = "&%$#_{}\\~^<>–§…±×·−≤≥≈≠∞→‖√²αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ"
+# Braced, or a row that starts with [ or * would be read as an argument of the line break.
+_OWN = {"[": "{[}", "*": "{*}", "`": r"\textasciigrave{}", "|": "$|$"}
+_OWN |= {"ᵀ": r"$^\top$", "⁻¹": "$^{-1}$"}
+_SYMBOL = re.compile(r"\b(S|[α-ξπρσ-ω]|L)_(eff|max|min|median|\d)\b|⁻¹|.", re.DOTALL)
 # What pdfLaTeX's default fonts can set besides ASCII, as accents on a letter or as they are.
 _ACCENTED = re.compile("[A-Za-z][\u0300-\u0304\u0306-\u0308\u030a-\u030c\u0327]")
 _NATIVE = "ßæÆøØœŒłŁ—‘’“”°µ€£"
@@ -46,17 +21,18 @@ _WRAPPED_COLUMN = r">{\raggedright\arraybackslash}p{\dimexpr%.3f\linewidth-2\tab
 def escape(text: str) -> str:
     def replace(match: re.Match[str]) -> str:
         if match[1]:
-            return f"${_math(match[1]) or match[1]}_{{\\mathrm{{{match[2]}}}}}$"
-        symbol = _math(match[0])
+            return f"${_character(match[1])}_{{\\mathrm{{{match[2]}}}}}$"
         if match[0] == "-" and match.string.startswith("--", match.start()):
             return "-{}"
-        return f"${symbol}$" if symbol else _SPECIAL.get(match[0]) or _character(match[0])
+        return _OWN.get(match[0]) or _character(match[0])
 
     return _SYMBOL.sub(replace, unicodedata.normalize("NFC", " ".join(text.split())))
 
 
 def _character(symbol: str) -> str:
     """Under pdfLaTeX, a character that it cannot set appears as its code point."""
+    if symbol in _COMMANDS:
+        return str(unicode_to_latex(symbol, replacement_latex_protection="braces"))
     code = f"{{[}}U+{ord(symbol):04X}]"
     if not symbol.isprintable():
         return code
@@ -65,16 +41,6 @@ def _character(symbol: str) -> str:
     if ord(symbol) < 0x180 and _ACCENTED.fullmatch(unicodedata.normalize("NFD", symbol)):
         return symbol
     return rf"\ifdefined\Umathchar {symbol}\else{code}\fi{{}}"
-
-
-def _math(symbol: str) -> str | None:
-    if symbol in _MATH:
-        return _MATH[symbol]
-    if not ("α" <= symbol <= "ω" or "Α" <= symbol <= "Ω") or symbol in "ςο":
-        return None
-    letter = unicodedata.name(symbol, "").rpartition(" ")[2].lower().replace("lamda", "lambda")
-    name = letter if symbol.islower() else letter.capitalize()
-    return f"\\{name}" if symbol.islower() or name in _CAPITALS else None
 
 
 def latex_table(title: str, note: str, headings: list[str], rows: list[list[str]]) -> str:

@@ -5,11 +5,11 @@ from pathlib import Path
 import pandas as pd
 
 from effsharp.errors import InputError
-from effsharp.experiments.config import read_config
 from effsharp.experiments.result_file import RUNS_FOLDER, read_result
-from effsharp.pipeline.archive import Archive
-from effsharp.pipeline.plan import Plan
-from effsharp.pipeline.resolver import finished_result, settled_runs
+from effsharp.experiments.specs.config import read_config
+from effsharp.planning.archive import Archive
+from effsharp.planning.locator import finished_result, settled_runs
+from effsharp.planning.plan import Plan
 from effsharp.reporting.results import MissingRunsError, Results
 
 

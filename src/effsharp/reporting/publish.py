@@ -9,7 +9,9 @@ from effsharp.files import atomic_writer, write_text
 from effsharp.reporting.findings import render
 from effsharp.reporting.results import MissingRunsError
 
-GALLERY, README = Path("docs/gallery.md"), Path("README.md")
+GALLERY = Path("docs/gallery.md")
+_MARKED = {Path("README.md"): "headlines.md", Path("docs/sgn.md"): "sgn.md"}
+_MARKS = re.compile(r"(?<=<!-- findings -->\n).*(?=<!-- /findings -->)", re.DOTALL)
 _ORIGIN = "`snakemake publish` writes this page from the result files."
 
 
@@ -18,17 +20,19 @@ def publish(captions: Mapping[str, str], tables: Sequence[str], templates: str) 
     _write_gallery(captions, tables)
     claims = _read(Path("paper_tables/claims.md"))
     write_text(GALLERY.with_name("claims.md"), f"# Claims\n\n{_ORIGIN}\n\n{claims}\n")
+    _fill(GALLERY.with_name("findings.md"), Path(templates, "findings.md"))
+    for page, template in _MARKED.items():
+        if page.exists():
+            _fill(page, Path(templates, template), between_marks=True)
+
+
+def _fill(page: Path, template: Path, between_marks: bool = False) -> None:
     try:
-        findings, headlines = (
-            render(Path(templates, f"{name}.md")) for name in ("findings", "headlines")
-        )
+        text = render(template)
     except MissingRunsError as error:
-        logging.getLogger("effsharp").warning("The findings are left as they are: %s.", error)
-        return
-    write_text(GALLERY.with_name("findings.md"), findings)
-    if README.exists():
-        marked = re.compile(r"(?<=<!-- findings -->\n).*(?=<!-- /findings -->)", re.DOTALL)
-        write_text(README, marked.sub(lambda _: headlines, _read(README)) + "\n")
+        logging.getLogger("effsharp").warning("%s is left as it is: %s.", page, error)
+    else:
+        write_text(page, _MARKS.sub(lambda _: text, _read(page)) + "\n" if between_marks else text)
 
 
 def _write_gallery(captions: Mapping[str, str], tables: Sequence[str]) -> None:

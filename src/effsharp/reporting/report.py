@@ -1,8 +1,7 @@
 """One HTML page with the claims and everything that is built. It loads nothing from elsewhere."""
 
 import base64
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -12,53 +11,31 @@ import jinja2
 from effsharp import __version__
 from effsharp.errors import InputError
 from effsharp.files import write_text
-from effsharp.reporting.claims_table import read_verdicts
+from effsharp.planning.build import Build
+from effsharp.planning.catalogue import CLAIMS_TABLE, Artifact
+from effsharp.planning.listing import workflow_file
+from effsharp.reporting.claims.table import read_verdicts
+from effsharp.reporting.claims.verdicts import RULE
 from effsharp.reporting.record import provenance, read_record
-from effsharp.reporting.verdicts import RULE
 
 _MEDIA_TYPES = {"png": "image/png", "csv": "text/csv", "tex": "text/plain"}
+_SHOWN = {"figures": ("png",), "tables": ("csv", "tex")}
 
 
-@dataclass(frozen=True)
-class Entry:
-    stem: str
-    record: str
-    caption: str
-    is_stale: bool
-
-    @property
-    def suffixes(self) -> tuple[str, ...]:
-        return ("png",) if self.stem.startswith("figures/") else ("csv", "tex")
-
-    def is_built(self) -> bool:
-        files = [self.record, *(f"{self.stem}.{suffix}" for suffix in self.suffixes)]
-        return all(Path(file).is_file() for file in files)
-
-
-@dataclass(frozen=True)
-class Chapter:
-    target: str
-    title: str
-    short_title: str
-    entries: list[Entry]
-
-
-def write_report(
-    template: Path,
-    chapters: Sequence[Chapter],
-    claims_file: str,
-    stale_verdicts: Sequence[str],
-    output: str,
-) -> None:
-    contents = [_chapter(chapter) for chapter in chapters if chapter.entries]
+def write_report(build: Build, stale: Collection[str], output: str) -> None:
+    """`stale` holds the files that a build would make again."""
+    sections = [key for key, section in build.catalogue.sections.items() if section.reads()]
+    contents = [_chapter(build, key, stale) for key in sections]
     if not any(chapter["built"] for chapter in contents):
         raise InputError("Nothing is built here yet. Build first, for example `snakemake quick`.")
+    claims_file, topics = f"{CLAIMS_TABLE}.csv", build.catalogue.topics.values()
+    template = Path(workflow_file("workflow", "report", "report.html"))
     claims = read_verdicts(claims_file).to_dict("records") if Path(claims_file).exists() else []
     runs = {path: run for chapter in contents for path, run in chapter["runs"].items()}
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
     page = environment.from_string(template.read_text(encoding="utf-8")).render(
         claims=claims,
-        stale_topics=[Path(file).stem for file in stale_verdicts if Path(file).exists()],
+        stale_topics=[t.name for t in topics if t.verdicts in stale and Path(t.verdicts).exists()],
         rule=RULE,
         chapters=contents,
         provenance=provenance(runs.values()),
@@ -68,27 +45,37 @@ def write_report(
     write_text(output, page)
 
 
-def _chapter(chapter: Chapter) -> dict[str, Any]:
-    built = [_entry(entry) for entry in chapter.entries if entry.is_built()]
+def _chapter(build: Build, target: str, stale: Collection[str]) -> dict[str, Any]:
+    artifacts = [a for a in build.catalogue.artifacts.values() if a.section == target]
+    captions = build.captions()
+    built = [_entry(a, captions, a.file in stale) for a in artifacts if _is_built(a)]
     # A table follows the figure of the same name.
     order = list(dict.fromkeys(entry["name"] for entry in built))
     runs = {path: run for entry in built for path, run in entry["record"].runs.items()}
     return {
-        **vars(chapter),
+        **dict(build.catalogue.sections[target]),
+        "target": target,
         "built": sorted(built, key=lambda entry: order.index(entry["name"])),
-        "absent": [entry.stem for entry in chapter.entries if not entry.is_built()],
+        "absent": [artifact.stem for artifact in artifacts if not _is_built(artifact)],
         "runs": runs,
         "provenance": provenance(runs.values()),
     }
 
 
-def _entry(entry: Entry) -> dict[str, Any]:
-    record = read_record(entry.record)
+def _is_built(artifact: Artifact) -> bool:
+    files = [artifact.record, *(f"{artifact.stem}.{suffix}" for suffix in _SHOWN[artifact.kind])]
+    return all(Path(file).is_file() for file in files)
+
+
+def _entry(artifact: Artifact, captions: Mapping[str, str], is_stale: bool) -> dict[str, Any]:
+    record = read_record(artifact.record)
     return {
-        **vars(entry),
-        "name": Path(entry.stem).name,
+        "stem": artifact.stem,
+        "name": artifact.name,
+        "caption": captions[artifact.name] if artifact.kind == "figures" else "",
+        "is_stale": is_stale,
         "record": record,
-        "files": {suffix: _data_url(f"{entry.stem}.{suffix}") for suffix in entry.suffixes},
+        "files": {s: _data_url(f"{artifact.stem}.{s}") for s in _SHOWN[artifact.kind]},
         "provenance": provenance(record.runs.values()),
     }
 

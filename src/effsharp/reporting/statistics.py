@@ -1,6 +1,7 @@
 """Summaries and paired tests. A diverged run enters them with an infinite loss."""
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import stats
 
@@ -21,6 +22,14 @@ def quartiles(values: ArrayLike) -> tuple[float, float, float]:
     infinite = np.isinf(np.quantile(sample, levels, method="higher"))
     lower, median, upper = np.where(infinite, np.inf, interpolated).tolist()
     return lower, median, upper
+
+
+def log_slope(frame: pd.DataFrame, x: str, y: str) -> float:
+    """The least-squares slope of the mean of y against x on log axes; NaN if there is none."""
+    means = frame.groupby(x)[y].mean()
+    if len(means) < 2 or not (means > 0).all():
+        return np.nan
+    return float(np.polyfit(np.log(means.index.to_numpy(float)), np.log(means), 1)[0])
 
 
 def cohens_d(sample: ArrayLike, reference: ArrayLike) -> float:

@@ -8,10 +8,10 @@ from torch import Tensor, nn
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 from effsharp.curvature.vectors import Layout
-from effsharp.optim.jacobian import linearise
-from effsharp.optim.metric import ExactMetric
-from effsharp.optim.projection import project
-from effsharp.optim.row_store import RowStore
+from effsharp.optim.sgn.jacobian import linearise
+from effsharp.optim.sgn.metric import ExactMetric
+from effsharp.optim.sgn.projection import project
+from effsharp.optim.sgn.row_store import RowStore
 
 _STALLED = 1e-7
 """The relative gain of a step at which the search ends."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from effsharp.optim.sgn import SGN
+from effsharp.optim.sgn.optimizer import SGN
 from effsharp.sgn_theory import log_determinant, stability
 from effsharp.sgn_theory.constants import (
     Activation,

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from effsharp.optim.projection import project
+from effsharp.optim.sgn.projection import project
 from effsharp.sgn_theory import stability
 from effsharp.sgn_theory.constants import Constants
 from effsharp.sgn_theory.setting import Setting

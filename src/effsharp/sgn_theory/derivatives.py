@@ -2,12 +2,12 @@
 
 from torch import Tensor, nn
 
-from effsharp.curvature.catalogue import build_pencil
-from effsharp.curvature.lanczos import Lanczos
 from effsharp.curvature.measure import as_estimate
-from effsharp.curvature.objective import Objective
+from effsharp.curvature.preconditioners.choice import build_pencil
+from effsharp.curvature.products.objective import Objective
+from effsharp.curvature.solvers.lanczos import Lanczos
 from effsharp.curvature.vectors import Layout
-from effsharp.optim.jacobian import linearise
+from effsharp.optim.sgn.jacobian import linearise
 
 
 def gradient_norms(model: nn.Module, x: Tensor) -> Tensor:

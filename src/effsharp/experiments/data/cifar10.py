@@ -7,14 +7,13 @@ from typing import TYPE_CHECKING, Any, Self
 from pydantic import Field, model_validator
 
 from effsharp.errors import InputError
-from effsharp.experiments import cifar_files
-from effsharp.experiments.components import Component, Data
-from effsharp.experiments.storage import DataFiles
+from effsharp.experiments.data import _cifar_files
+from effsharp.experiments.dataset import Dataset, Examples
+from effsharp.experiments.specs.components import Component, Data
+from effsharp.experiments.specs.data_files import DataFiles
 
 if TYPE_CHECKING:
     import numpy as np
-
-    from effsharp.experiments.dataset import Dataset, Examples
 
 MEAN, SD = (0.4914, 0.4822, 0.4465), (0.2023, 0.1994, 0.2010)
 TRAINING_IMAGES = 50_000
@@ -44,26 +43,25 @@ class Settings(Data):
     def pinned(self) -> Self:
         if self.source != "auto":
             return self
-        return self.model_copy(update={"source": cifar_files.source_at_hand()})
+        return self.model_copy(update={"source": _cifar_files.source_at_hand()})
 
     def identity(self) -> dict[str, Any]:
         # `source` stands for the checksums, which differ between packed and unpacked files.
         return Component.identity(self)
 
     def files(self) -> DataFiles | None:
-        return cifar_files.official_files() if self.source == cifar_files.OFFICIAL else None
+        return _cifar_files.official_files() if self.source == _cifar_files.OFFICIAL else None
 
     def shape(self) -> tuple[int, int]:
         return 3, 10
 
     def load(self) -> Dataset:
-        from effsharp.experiments.augmentation import CropAndFlip
-        from effsharp.experiments.dataset import Dataset
+        from effsharp.experiments.data._augmentation import CropAndFlip
 
         source = self.pinned().source
-        official = source == cifar_files.OFFICIAL
+        official = source == _cifar_files.OFFICIAL
         train, test, origin = (
-            cifar_files.read_official() if official else cifar_files.read_copy(source)
+            _cifar_files.read_official() if official else _cifar_files.read_copy(source)
         )
         held_out = train if self.validation else test
         needed = self.samples + self.validation * self.test_samples

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Literal, Self
 from pydantic import Field, model_validator
 
 from effsharp.errors import InputError
-from effsharp.experiments.components import Names
 from effsharp.experiments.own.data_file import DataFile
+from effsharp.experiments.specs.components import Names
 
 if TYPE_CHECKING:
     from effsharp.experiments.own.arrays import Arrays

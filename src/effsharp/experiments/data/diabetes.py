@@ -1,15 +1,9 @@
 """The diabetes data of Efron, Hastie, Johnstone and Tibshirani, which scikit-learn ships."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from pydantic import Field, PositiveFloat
 
-from effsharp.experiments.components import Data
-
-if TYPE_CHECKING:
-    from effsharp.experiments.dataset import Dataset
+from effsharp.experiments.dataset import Dataset
+from effsharp.experiments.specs.components import Data
 
 PATIENTS, FEATURES = 442, 10
 
@@ -31,8 +25,6 @@ class Settings(Data):
     def load(self) -> Dataset:
         import torch
         from sklearn.datasets import load_diabetes
-
-        from effsharp.experiments.dataset import Dataset
 
         x, y = map(torch.from_numpy, load_diabetes(return_X_y=True))
         train, rest = torch.randperm(PATIENTS).tensor_split([self.samples])

@@ -1,15 +1,9 @@
 """The 8×8 digits of Alpaydin and Kaynak, which scikit-learn ships."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from pydantic import Field
 
-from effsharp.experiments.components import Data
-
-if TYPE_CHECKING:
-    from effsharp.experiments.dataset import Dataset
+from effsharp.experiments.dataset import Dataset
+from effsharp.experiments.specs.components import Data
 
 IMAGES = 1797
 
@@ -26,8 +20,6 @@ class Settings(Data):
     def load(self) -> Dataset:
         import torch
         from sklearn.datasets import load_digits
-
-        from effsharp.experiments.dataset import Dataset
 
         x, y = map(torch.from_numpy, load_digits(return_X_y=True))
         order = torch.randperm(IMAGES)

@@ -1,18 +1,14 @@
 """Data from a user's function."""
 
-from __future__ import annotations
-
 import inspect
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic import PositiveInt
 
 from effsharp.errors import InputError
-from effsharp.experiments.components import OwnData
+from effsharp.experiments.dataset import Dataset, Examples
 from effsharp.experiments.own.factory import Factory
-
-if TYPE_CHECKING:
-    from effsharp.experiments.dataset import Dataset, Examples
+from effsharp.experiments.specs.components import OwnData
 
 
 class Settings(OwnData, Factory):
@@ -25,7 +21,6 @@ class Settings(OwnData, Factory):
     """How many training examples it returns. Epochs need it. Passed on if the function takes it."""
 
     def load(self) -> Dataset:
-        from effsharp.experiments.dataset import Dataset
 
         function = self.loaded()
         takes_samples = self.samples and "samples" in inspect.signature(function).parameters

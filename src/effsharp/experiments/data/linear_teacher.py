@@ -6,12 +6,11 @@ from typing import TYPE_CHECKING
 
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
 
-from effsharp.experiments.components import Data
+from effsharp.experiments.dataset import Dataset, Examples
+from effsharp.experiments.specs.components import Data
 
 if TYPE_CHECKING:
     from torch import Tensor
-
-    from effsharp.experiments.dataset import Dataset, Examples
 
 
 class Settings(Data):
@@ -33,8 +32,6 @@ class Settings(Data):
 
     def load(self) -> Dataset:
         import torch
-
-        from effsharp.experiments.dataset import Dataset
 
         x = torch.randn(self.samples, self.features)
         layers = [

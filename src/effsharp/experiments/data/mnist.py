@@ -1,19 +1,13 @@
 """MNIST (LeCun, Cortes and Burges): a random training subset and the whole test set."""
 
-from __future__ import annotations
-
-import gzip
-from typing import TYPE_CHECKING
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from pydantic import Field
 
-from effsharp.experiments.components import Data
-from effsharp.experiments.storage import DataFiles
-
-if TYPE_CHECKING:
-    from torch import Tensor
-
-    from effsharp.experiments.dataset import Dataset
+from effsharp.experiments.dataset import Dataset
+from effsharp.experiments.specs.components import Data
+from effsharp.experiments.specs.data_files import DataFiles
 
 FILES = DataFiles(
     title="MNIST",
@@ -42,23 +36,18 @@ class Settings(Data):
 
     def load(self) -> Dataset:
         import torch
-
-        from effsharp.experiments.dataset import Dataset
+        from torchvision.datasets import MNIST, utils
 
         folder = FILES.require()
-
-        def read(name: str, header_bytes: int) -> Tensor:
-            content = bytearray(gzip.decompress((folder / name).read_bytes()))
-            return torch.frombuffer(content, dtype=torch.uint8, offset=header_bytes)
-
-        def split(prefix: str) -> tuple[Tensor, Tensor]:
-            images = read(f"{prefix}-images-idx3-ubyte.gz", 16).view(-1, PIXELS)
-            return images, read(f"{prefix}-labels-idx1-ubyte.gz", 8).long()
-
-        (images, labels), (test_images, test_labels) = split("train"), split("t10k")
-        subset = torch.randperm(len(images))[: self.samples]
+        # Unpacked elsewhere, as the data folder may be shared or read-only.
+        with TemporaryDirectory() as root:
+            (raw := Path(root, FILES.subfolder)).mkdir(parents=True)
+            for name in FILES.checksums:
+                utils.extract_archive(folder / name, raw)
+            train, test = MNIST(root), MNIST(root, train=False)
+        subset = torch.randperm(len(train))[: self.samples]
         return Dataset(
-            train=(images[subset] / 255, labels[subset]),
-            test=(test_images / 255, test_labels),
+            train=(train.data[subset].flatten(1) / 255, train.targets[subset]),
+            test=(test.data.flatten(1) / 255, test.targets),
             source="MNIST",
         )

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Literal
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from effsharp.experiments.components import Data
+from effsharp.experiments.dataset import Dataset
+from effsharp.experiments.specs.components import Data
 
 if TYPE_CHECKING:
-    from effsharp.experiments.dataset import Dataset
     from effsharp.sgn_theory.ntk_target import NTKTarget
 
 
@@ -34,8 +34,6 @@ class Settings(Data):
 
     def load(self) -> Dataset:
         import torch
-
-        from effsharp.experiments.dataset import Dataset
 
         x = torch.nn.functional.normalize(torch.randn(self.samples, self.features).double())
         return Dataset((x, self.target()(x)[:, None]), "synthetic")

@@ -1,15 +1,9 @@
 """A smooth odd function of points on the unit sphere."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from pydantic import Field, NonNegativeFloat, PositiveInt
 
-from effsharp.experiments.components import Data
-
-if TYPE_CHECKING:
-    from effsharp.experiments.dataset import Dataset, Examples
+from effsharp.experiments.dataset import Dataset, Examples
+from effsharp.experiments.specs.components import Data
 
 
 class Settings(Data):
@@ -32,8 +26,6 @@ class Settings(Data):
 
     def load(self) -> Dataset:
         import torch
-
-        from effsharp.experiments.dataset import Dataset
 
         rotation = torch.linalg.qr(torch.randn(self.features, self.features).double()).Q
         scales = self.condition ** torch.linspace(-0.5, 0, self.features).double()

@@ -1,17 +1,12 @@
 """A model from a user's function or class."""
 
-from __future__ import annotations
-
 import inspect
 import re
-from typing import TYPE_CHECKING
 
 from effsharp.errors import InputError
-from effsharp.experiments.components import Model
+from effsharp.experiments.learner import Network
 from effsharp.experiments.own.factory import Factory
-
-if TYPE_CHECKING:
-    from torch import nn
+from effsharp.experiments.specs.components import Model
 
 # A parameter with such a name is never the data's size, so the config must give it.
 _INNER_SIZE = re.compile("hid|width|depth|layer|units")
@@ -26,7 +21,7 @@ class Settings(Model, Factory):
 
     takes_images = None
 
-    def build(self, inputs: int, outputs: int) -> nn.Module:
+    def build(self, inputs: int, outputs: int) -> Network:
         from torch import nn
 
         function = self.loaded()

@@ -1,16 +1,12 @@
 """A fully connected network; with the identity as its activation, a deep linear network."""
 
-from __future__ import annotations
-
 from itertools import pairwise
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from pydantic import PositiveInt
 
-from effsharp.experiments.components import Model
-
-if TYPE_CHECKING:
-    from torch import nn
+from effsharp.experiments.learner import Network
+from effsharp.experiments.specs.components import Model
 
 
 class Settings(Model):
@@ -26,7 +22,7 @@ class Settings(Model):
     def layer_shapes(self, inputs: int, outputs: int) -> list[tuple[int, int]]:
         return list(pairwise([inputs, *[self.width or inputs] * (self.depth - 1), outputs]))
 
-    def build(self, inputs: int, outputs: int) -> nn.Module:
+    def build(self, inputs: int, outputs: int) -> Network:
         from torch import nn
 
         shapes = self.layer_shapes(inputs, outputs)

@@ -1,16 +1,12 @@
 """The SGN paper's network: no biases, N(0, 1) weights, and each layer scaled by 1/√m."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Literal, Self
+from typing import Literal, Self
 
 from pydantic import PositiveInt, model_validator
 
 from effsharp.errors import InputError
-from effsharp.experiments.components import Model
-
-if TYPE_CHECKING:
-    from torch import nn
+from effsharp.experiments.learner import Network
+from effsharp.experiments.specs.components import Model
 
 
 class Settings(Model):
@@ -27,7 +23,7 @@ class Settings(Model):
             raise ValueError(f"the symmetric start needs an even width, got {self.width}")
         return self
 
-    def build(self, inputs: int, outputs: int) -> nn.Module:
+    def build(self, inputs: int, outputs: int) -> Network:
         from effsharp.sgn_theory.network import Network
 
         if outputs != 1:

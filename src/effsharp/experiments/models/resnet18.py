@@ -1,15 +1,9 @@
 """ResNet-18 for small images."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from pydantic import PositiveInt
 
-from effsharp.experiments.components import Model
-
-if TYPE_CHECKING:
-    from torch import nn
+from effsharp.experiments.learner import Network
+from effsharp.experiments.specs.components import Model
 
 
 class Settings(Model):
@@ -22,7 +16,7 @@ class Settings(Model):
         w = self.width
         return 2724 * w**2 + (150 + 9 * inputs + 8 * outputs) * w + outputs
 
-    def build(self, inputs: int, outputs: int) -> nn.Module:
-        from effsharp.experiments.resnet import resnet18
+    def build(self, inputs: int, outputs: int) -> Network:
+        from effsharp.experiments.models._resnet import resnet18
 
         return resnet18(inputs, outputs, self.width)

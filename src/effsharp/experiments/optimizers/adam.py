@@ -1,25 +1,15 @@
 """Adam, with PyTorch's defaults: β = (0.9, 0.999) and ε = 1e-8."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from pydantic import PositiveFloat
 
-from effsharp.experiments.components import Optimizer
-
-if TYPE_CHECKING:
-    from torch import nn
-
-    from effsharp.experiments.learner import Learner, Loss
+from effsharp.experiments.learner import Learner, Loss, Network
+from effsharp.experiments.specs.components import Optimizer
 
 
 class Settings(Optimizer):
     lr: PositiveFloat
 
-    def build(self, model: nn.Module, loss_fn: Loss, steps: int) -> Learner:
+    def build(self, model: Network, loss_fn: Loss, steps: int) -> Learner:
         import torch
-
-        from effsharp.experiments.learner import Learner
 
         return Learner(model, loss_fn, torch.optim.Adam(model.parameters(), self.lr))

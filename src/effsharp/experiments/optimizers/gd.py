@@ -1,18 +1,12 @@
 """Gradient descent, full-batch or stochastic."""
 
-from __future__ import annotations
-
 import math
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 
-from effsharp.experiments.components import Optimizer
-
-if TYPE_CHECKING:
-    from torch import nn
-
-    from effsharp.experiments.learner import Learner, Loss
+from effsharp.experiments.learner import Learner, Loss, Network
+from effsharp.experiments.specs.components import Optimizer
 
 
 class Settings(Optimizer):
@@ -29,10 +23,8 @@ class Settings(Optimizer):
     weight_decay: NonNegativeFloat = 0.0
     clip: PositiveFloat | None = None
 
-    def build(self, model: nn.Module, loss_fn: Loss, steps: int) -> Learner:
+    def build(self, model: Network, loss_fn: Loss, steps: int) -> Learner:
         import torch
-
-        from effsharp.experiments.learner import Learner
 
         ramp = int(self.warmup * steps)
 

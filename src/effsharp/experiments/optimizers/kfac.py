@@ -1,17 +1,9 @@
 """K-FAC, through ASDL."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
-from effsharp.experiments.components import Optimizer
-
-if TYPE_CHECKING:
-    from torch import nn
-
-    from effsharp.experiments.learner import Learner, Loss
+from effsharp.experiments.learner import BatchLearner, Learner, Loss, Network
+from effsharp.experiments.specs.components import Optimizer
 
 
 class Settings(Optimizer):
@@ -27,9 +19,8 @@ class Settings(Optimizer):
     bounded: bool = False
     """Keep P⁻¹ ≤ 1/γ. The paper's runs take ASDL's steps, which do not."""
 
-    def build(self, model: nn.Module, loss_fn: Loss, steps: int) -> Learner:
-        from effsharp.experiments.learner import BatchLearner
-        from effsharp.experiments.losses import half_squares
+    def build(self, model: Network, loss_fn: Loss, steps: int) -> Learner:
+        from effsharp.experiments.loop.losses import half_squares
         from effsharp.optim.kfac import KFAC, Likelihood
 
         likelihood: Likelihood | None = "gaussian" if loss_fn is half_squares else None

@@ -1,17 +1,11 @@
 """Natural gradient descent."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from pydantic import PositiveFloat
 
-from effsharp.experiments.components import Optimizer
-
-if TYPE_CHECKING:
-    from torch import nn
-
-    from effsharp.experiments.learner import Learner, Loss
+from effsharp.experiments.learner import BatchLearner, Learner, Loss, Network
+from effsharp.experiments.specs.components import Optimizer
 
 
 class Settings(Optimizer):
@@ -22,8 +16,7 @@ class Settings(Optimizer):
     fisher: Literal["empirical_fisher", "gauss_newton", "diagonal_fisher", "block_fisher"]
     clip: PositiveFloat | None = None
 
-    def build(self, model: nn.Module, loss_fn: Loss, steps: int) -> Learner:
-        from effsharp.experiments.learner import BatchLearner
+    def build(self, model: Network, loss_fn: Loss, steps: int) -> Learner:
         from effsharp.optim.natural_gradient import NaturalGradient
 
         return BatchLearner(model, loss_fn, NaturalGradient(model, loss_fn, **dict(self)))

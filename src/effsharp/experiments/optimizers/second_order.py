@@ -1,18 +1,12 @@
 """Shampoo, SOAP, Sophia and AdaHessian, from the pytorch-optimizer package."""
 
-from __future__ import annotations
-
 import warnings
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from pydantic import PositiveFloat
 
-from effsharp.experiments.components import Optimizer
-
-if TYPE_CHECKING:
-    from torch import nn
-
-    from effsharp.experiments.learner import Learner, Loss
+from effsharp.experiments.learner import Learner, Loss, Network
+from effsharp.experiments.specs.components import Optimizer
 
 # The class, and what differs from its defaults. Shampoo's defaults suit long runs: they would
 # precondition from step 25 on, and invert every 1,000 steps.
@@ -32,10 +26,8 @@ class Settings(Optimizer):
     algorithm: Literal["shampoo", "soap", "sophia", "adahessian"]
     lr: PositiveFloat
 
-    def build(self, model: nn.Module, loss_fn: Loss, steps: int) -> Learner:
+    def build(self, model: Network, loss_fn: Loss, steps: int) -> Learner:
         import pytorch_optimizer
-
-        from effsharp.experiments.learner import Learner
 
         name, options = _CLASSES[self.algorithm]
         optimizer = getattr(pytorch_optimizer, name)(model.parameters(), self.lr, **options)

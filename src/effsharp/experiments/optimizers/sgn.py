@@ -1,18 +1,11 @@
 """Stochastic Gauss–Newton."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from pydantic import PositiveFloat, PositiveInt
 
-from effsharp.experiments.components import Optimizer
-
-if TYPE_CHECKING:
-    from torch import nn
-
-    from effsharp.experiments.learner import Learner, Loss
-    from effsharp.experiments.spec import RunSpec
+from effsharp.experiments.learner import BatchLearner, Learner, Loss, Network
+from effsharp.experiments.specs.components import Optimizer, Outline
 
 
 class Settings(Optimizer):
@@ -24,13 +17,12 @@ class Settings(Optimizer):
     form: Literal["auto", "dense", "low_rank", "sketch"] = "auto"
     sketch_size: PositiveInt = 32
 
-    def misfit(self, spec: RunSpec) -> str | None:
+    def misfit(self, spec: Outline) -> str | None:
         if spec.loss != "half_squares":
             return "sgn sums its loss over the batch, so it needs `loss: half_squares`"
         return None
 
-    def build(self, model: nn.Module, loss_fn: Loss, steps: int) -> Learner:
-        from effsharp.experiments.learner import BatchLearner
-        from effsharp.optim.sgn import SGN
+    def build(self, model: Network, loss_fn: Loss, steps: int) -> Learner:
+        from effsharp.optim.sgn.optimizer import SGN
 
         return BatchLearner(model, loss_fn, SGN(model, **dict(self)))

@@ -1,17 +1,9 @@
 """Scalar-preconditioned gradient descent."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from pydantic import NonNegativeFloat, PositiveFloat
 
-from effsharp.experiments.components import Optimizer
-
-if TYPE_CHECKING:
-    from torch import nn
-
-    from effsharp.experiments.learner import Learner, Loss
+from effsharp.experiments.learner import Learner, Loss, Network
+from effsharp.experiments.specs.components import Optimizer
 
 
 class Settings(Optimizer):
@@ -21,8 +13,7 @@ class Settings(Optimizer):
     damping: PositiveFloat
     damping_decay: NonNegativeFloat = 0.0
 
-    def build(self, model: nn.Module, loss_fn: Loss, steps: int) -> Learner:
-        from effsharp.experiments.learner import Learner
+    def build(self, model: Network, loss_fn: Loss, steps: int) -> Learner:
         from effsharp.optim.spgd import SPGD
 
         return Learner(model, loss_fn, SPGD(model.parameters(), **dict(self)))

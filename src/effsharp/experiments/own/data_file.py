@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 from pydantic import Field, PositiveInt
 
 from effsharp.errors import InputError
-from effsharp.experiments.components import OwnData
+from effsharp.experiments.dataset import Dataset
 from effsharp.experiments.own.paths import existing_file, file_checksum, require_unchanged
+from effsharp.experiments.specs.components import OwnData
 
 if TYPE_CHECKING:
-    from effsharp.experiments.dataset import Dataset
     from effsharp.experiments.own.arrays import Arrays
 
 

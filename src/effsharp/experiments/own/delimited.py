@@ -1,6 +1,5 @@
 """The header and the rows of a text table, however a spreadsheet saved it."""
 
-import codecs
 import csv
 import io
 import itertools
@@ -8,13 +7,14 @@ import re
 import statistics
 import unicodedata
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from charset_normalizer import from_bytes
+
 from effsharp.errors import InputError
 from effsharp.experiments.own.numerals import is_number
-from effsharp.experiments.validation import unknown
+from effsharp.experiments.specs.validation import unknown
 
 DELIMITERS = (",", ";", "\t", "|")
 _ROWS_SEARCHED, _ROWS_COMPARED = 100, 20
@@ -104,18 +104,15 @@ def read_sheet(path: Path, target: str, delimiter: str | None, encoding: str | N
 
 
 def _decode(path: Path, encoding: str | None) -> str:
-    # Not a statistical detector: on a file of digits, those take valid UTF-8 for Windows-1252.
-    content = path.read_bytes()
-    is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    names = [encoding] if encoding else ["utf-16"] if is_wide else ["utf-8", "windows-1252"]
-    for name in names:
-        with suppress(UnicodeError, LookupError):
-            if "\0" not in (text := content.decode(name)):
-                return text.removeprefix("\ufeff")
-    raise InputError(
-        f"{path} is not text in {' or '.join(names)}. Save it as CSV in UTF-8, or name its "
-        "`encoding`."
-    )
+    names = [encoding] if encoding else ["utf_8", "utf_16", "cp1252"]
+    # With one encoding named, no text is too odd to be taken.
+    found = from_bytes(path.read_bytes(), cp_isolation=names, threshold=10 if encoding else 0.2)
+    if (text := found.best()) is None or "\0" in str(text):
+        raise InputError(
+            f"{path} is not text in {encoding or 'UTF-8, UTF-16 or Windows-1252'}. Save it as CSV "
+            "in UTF-8, or name its `encoding`."
+        )
+    return str(text)
 
 
 def _merit(cells: list[str], below: list[Row], target: str) -> tuple[bool, bool, bool, float]:

@@ -8,9 +8,9 @@ from typing import Any, Self
 from pydantic import ConfigDict, Field, JsonValue
 
 from effsharp.errors import InputError
-from effsharp.experiments.components import Component, Names
 from effsharp.experiments.own import functions
 from effsharp.experiments.own.paths import existing_file, file_checksum, require_unchanged
+from effsharp.experiments.specs.components import Component, Names
 
 
 class Factory(Component):

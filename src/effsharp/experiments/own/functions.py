@@ -8,13 +8,14 @@ import symtable
 import sys
 import types
 from collections.abc import Callable, Iterator
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 from effsharp.errors import InputError
+from effsharp.experiments.imports import imported_names, with_imports
 from effsharp.experiments.own.paths import existing_file
-from effsharp.experiments.validation import unknown
+from effsharp.experiments.specs.validation import unknown
 
 
 def split(reference: str) -> tuple[Path, str]:
@@ -27,11 +28,8 @@ def split(reference: str) -> tuple[Path, str]:
 def code_checksum(reference: str) -> str:
     """Of the file and of the modules beside it that it imports. Runs none of them."""
     path, name = split(reference)
-    sources, pending = {}, [path]
-    while pending:
-        if (file := pending.pop()) not in sources:
-            sources[file] = file.read_bytes()
-            pending += _local_imports(file, sources[file], path.parent)
+    files = with_imports([path], partial(_local_imports, folder=path.parent))
+    sources = {file: file.read_bytes() for file in files}
     defined = symtable.symtable(ast.unparse(ast.parse(sources[path])), str(path), "exec")
     names = [s.get_name() for s in defined.get_symbols() if s.is_local()]
     if name not in names and not re.search(rb"import\s*\*", sources[path]):
@@ -40,22 +38,9 @@ def code_checksum(reference: str) -> str:
     return hashlib.sha256(b"".join(digests)).hexdigest()
 
 
-def _local_imports(file: Path, source: bytes, folder: Path) -> Iterator[Path]:
-    try:
-        tree = ast.parse(source, str(file))
-    except SyntaxError as error:
-        raise InputError(f"{file}, line {error.lineno}: {error.msg}.") from None
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import):
-            roots, modules = [folder, Path()], [alias.name for alias in node.names]
-        elif isinstance(node, ast.ImportFrom):
-            roots = (
-                [file.joinpath(*[".."] * node.level).resolve()] if node.level else [folder, Path()]
-            )
-            modules = [f"{node.module or ''}.{alias.name}".lstrip(".") for alias in node.names]
-        else:
-            continue
-        for root in roots:
+def _local_imports(file: Path, folder: Path) -> Iterator[Path]:
+    for level, modules in imported_names(file):
+        for root in [file.joinpath(*[".."] * level).resolve()] if level else [folder, Path()]:
             for parts in (module.split(".") for module in modules):
                 for stem in (root.joinpath(*parts[: n + 1]) for n in range(len(parts))):
                     candidates = stem.with_suffix(".py"), stem / "__init__.py"

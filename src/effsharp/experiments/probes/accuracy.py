@@ -3,20 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from effsharp.errors import InputError
-from effsharp.experiments.components import PeriodicProbe
-from effsharp.experiments.run import Observer, Row, Run, Sampler
-
-if TYPE_CHECKING:
-    from effsharp.experiments.spec import RunSpec
+from effsharp.experiments.loop.state import Observer, Row, Run, Sampler
+from effsharp.experiments.specs.components import Outline, PeriodicProbe
 
 _BATCH = 500
 
 
 class Settings(PeriodicProbe):
-    def misfit(self, spec: RunSpec) -> str | None:
+    def misfit(self, spec: Outline) -> str | None:
         if spec.loss != "cross_entropy":
             return "accuracy needs class labels; for a numeric target, use split_loss"
         if spec.data.name == "csv" and not getattr(spec.data, "test_fraction", 0):

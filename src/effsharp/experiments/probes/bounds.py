@@ -7,8 +7,8 @@ from typing import Literal
 from pydantic import PositiveFloat
 
 from effsharp.errors import InputError
-from effsharp.experiments.components import CurvatureProbe
-from effsharp.experiments.run import Observer, Row, Run, Sampler
+from effsharp.experiments.loop.state import Observer, Row, Run, Sampler
+from effsharp.experiments.specs.components import CurvatureProbe
 
 
 class Settings(CurvatureProbe):
@@ -19,7 +19,7 @@ class Settings(CurvatureProbe):
     fisher: Literal["empirical_fisher", "gauss_newton"] = "empirical_fisher"
 
     def attach(self, run: Run, label: str) -> Observer:
-        from effsharp.curvature.bounds import stability_bounds
+        from effsharp.curvature.bounds.matrix_free import stability_bounds
 
         damping = self.damping
         if damping == "optimizer":

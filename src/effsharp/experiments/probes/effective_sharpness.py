@@ -6,13 +6,12 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from effsharp.errors import InputError
-from effsharp.experiments.components import CurvatureProbe
-from effsharp.experiments.run import Observer, Row, Run, Sampler
+from effsharp.experiments.loop.state import Observer, Row, Run, Sampler
+from effsharp.experiments.specs.components import CurvatureProbe, Outline
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from effsharp.experiments.spec import RunSpec
 
 _REMEDY = "use `probes: [sharpness]`, or list the other methods under `only`"
 
@@ -27,18 +26,18 @@ class Settings(CurvatureProbe):
     raw: bool = False
     """Also measure λ_max(H), at the same weights and on the same examples."""
 
-    def misfit(self, spec: RunSpec) -> str | None:
+    def misfit(self, spec: Outline) -> str | None:
         if not spec.optimizer.has_preconditioner:
             return f"the preconditioner of {spec.optimizer.name} is not known, so {_REMEDY}"
         return None
 
     def attach(self, run: Run, label: str) -> Observer:
-        from effsharp.curvature.live_optimizers import (
+        from effsharp.curvature.measure import effective_sharpness, sharpness
+        from effsharp.curvature.preconditioners.of_optimizers import (
             is_unpreconditioned,
             require_supported,
             stability_threshold,
         )
-        from effsharp.curvature.measure import effective_sharpness, sharpness
         from effsharp.curvature.vectors import Layout, trainable
 
         try:

@@ -4,9 +4,9 @@ import copy
 from collections.abc import Iterator, Mapping
 
 from effsharp.errors import InputError
-from effsharp.experiments.components import PeriodicProbe
+from effsharp.experiments.loop.state import Observer, Row, Run, Sampler
 from effsharp.experiments.own.factory import Factory
-from effsharp.experiments.run import Observer, Row, Run, Sampler
+from effsharp.experiments.specs.components import PeriodicProbe
 
 
 class Settings(PeriodicProbe, Factory):

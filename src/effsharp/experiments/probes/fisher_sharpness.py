@@ -5,8 +5,8 @@ from typing import Literal
 
 from pydantic import PositiveFloat
 
-from effsharp.experiments.components import CurvatureProbe
-from effsharp.experiments.run import Observer, Row, Run, Sampler
+from effsharp.experiments.loop.state import Observer, Row, Run, Sampler
+from effsharp.experiments.specs.components import CurvatureProbe
 
 
 class Settings(CurvatureProbe):

@@ -6,8 +6,8 @@ from dataclasses import asdict
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from effsharp.errors import InputError
-from effsharp.experiments.components import PeriodicProbe
-from effsharp.experiments.run import Observer, Row, Run, Sampler
+from effsharp.experiments.loop.state import Observer, Row, Run, Sampler
+from effsharp.experiments.specs.components import PeriodicProbe
 
 
 class Settings(PeriodicProbe):
@@ -19,8 +19,8 @@ class Settings(PeriodicProbe):
     def attach(self, run: Run, label: str) -> Observer:
         import torch
 
-        from effsharp.curvature.batch_bound import FullBatch
-        from effsharp.curvature.dense import dense_curvature
+        from effsharp.curvature.bounds.dense import dense_curvature
+        from effsharp.curvature.bounds.minibatch import FullBatch
 
         model, loss_fn, (x, y) = run.objective()
         if max(self.sizes) > len(x):

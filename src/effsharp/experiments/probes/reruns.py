@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from pydantic import PositiveFloat, PositiveInt
 
-from effsharp.experiments.components import Probe
-from effsharp.experiments.run import Observer, Run
+from effsharp.experiments.loop.state import Observer, Run
+from effsharp.experiments.specs.components import Probe
 
 
 class Settings(Probe):
@@ -38,7 +38,7 @@ class _Twins(Observer):
     def before_update(self, step: int) -> None:
         import torch
 
-        from effsharp.experiments.training import prepare, train
+        from effsharp.experiments.loop.training import prepare, train
 
         run, spec = self.run, self.run.spec
         probes = {label: spec.probes[label] for label in self.settings.repeat}

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from pydantic import PositiveFloat
 
-from effsharp.experiments.components import PeriodicProbe
-from effsharp.experiments.run import Observer, Row, Run, Sampler
+from effsharp.experiments.loop.state import Observer, Row, Run, Sampler
+from effsharp.experiments.specs.components import PeriodicProbe
 
 
 class Settings(PeriodicProbe):

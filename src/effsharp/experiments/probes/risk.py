@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 from pydantic import Field
 
 from effsharp.errors import InputError
-from effsharp.experiments.log_steps import LogSpacedProbe
-from effsharp.experiments.run import Observer, Row, Run, Sampler
+from effsharp.experiments.loop.state import Observer, Row, Run, Sampler
+from effsharp.experiments.probes._log_steps import LogSpacedProbe
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -52,7 +52,7 @@ class _Risk(Observer):
         return self._layout.flatten(self._layout.parameters).detach()
 
     def _measure(self) -> Iterator[Row]:
-        from effsharp.curvature.isolation import substituted
+        from effsharp.curvature.products.isolation import substituted
 
         step, layout = self._run.step, self._layout
         total = self._sums[self._key] - self._sums[f"{self._key}.{self._first[step]}"]

@@ -1,14 +1,14 @@
 """How well the network that the proof of Corollary 1 constructs fits the training data."""
 
 from effsharp.errors import InputError
-from effsharp.experiments.components import PeriodicProbe, Probe
 from effsharp.experiments.data.ntk_class import Settings as NTKClass
-from effsharp.experiments.run import Observer, Run, Sampler
+from effsharp.experiments.loop.state import Observer, Run, Sampler
+from effsharp.experiments.specs.components import PeriodicProbe, Probe
 
 
 class Settings(Probe):
     def attach(self, run: Run, label: str) -> Observer:
-        from effsharp.experiments.sgn_run import SGNRun
+        from effsharp.experiments.probes._sgn_run import SGNRun
 
         view, data, (x, y) = SGNRun(run, label), run.spec.data, run.dataset.train
         if not isinstance(data, NTKClass) or view.radius < data.target().radius:

@@ -2,13 +2,13 @@
 
 from dataclasses import asdict
 
-from effsharp.experiments.components import PeriodicProbe, Probe
-from effsharp.experiments.run import Observer, Run, Sampler
+from effsharp.experiments.loop.state import Observer, Run, Sampler
+from effsharp.experiments.specs.components import PeriodicProbe, Probe
 
 
 class Settings(Probe):
     def attach(self, run: Run, label: str) -> Observer:
-        from effsharp.experiments.sgn_run import SGNRun
+        from effsharp.experiments.probes._sgn_run import SGNRun
         from effsharp.sgn_theory.constants import printed_constants
 
         view = SGNRun(run, label)

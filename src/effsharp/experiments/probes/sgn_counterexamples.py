@@ -2,8 +2,8 @@
 
 from dataclasses import asdict
 
-from effsharp.experiments.components import PeriodicProbe
-from effsharp.experiments.run import Observer, Run, Sampler
+from effsharp.experiments.loop.state import Observer, Run, Sampler
+from effsharp.experiments.specs.components import PeriodicProbe
 
 
 class Settings(PeriodicProbe):

@@ -9,8 +9,8 @@ import sys
 from pydantic import PositiveFloat
 
 from effsharp.errors import InputError
-from effsharp.experiments.log_steps import LogSpacedProbe
-from effsharp.experiments.run import Observer, Run
+from effsharp.experiments.loop.state import Observer, Run
+from effsharp.experiments.probes._log_steps import LogSpacedProbe
 
 
 class Settings(LogSpacedProbe):
@@ -30,9 +30,9 @@ class Settings(LogSpacedProbe):
 
 class _Coupled(Observer):
     def __init__(self, run: Run, label: str, probe: Settings) -> None:
-        from effsharp.experiments.sgn_run import SGNRun
-        from effsharp.experiments.twin import twin_of
-        from effsharp.optim.row_store import RowStore
+        from effsharp.experiments.probes._sgn_run import SGNRun
+        from effsharp.experiments.probes._twin import twin_of
+        from effsharp.optim.sgn.row_store import RowStore
 
         view = SGNRun(run, label)
         if run.dataset.test is None:

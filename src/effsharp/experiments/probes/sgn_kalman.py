@@ -1,8 +1,8 @@
 """The relative error of Appendix A's recursion against the optimizer's first step."""
 
 from effsharp.errors import InputError
-from effsharp.experiments.components import Probe
-from effsharp.experiments.run import Observer, Run
+from effsharp.experiments.loop.state import Observer, Run
+from effsharp.experiments.specs.components import Probe
 
 
 class Settings(Probe):
@@ -14,7 +14,7 @@ class Settings(Probe):
 
 class _FirstStep(Observer):
     def __init__(self, run: Run, label: str) -> None:
-        from effsharp.experiments.sgn_run import SGNRun
+        from effsharp.experiments.probes._sgn_run import SGNRun
 
         self._view, self._label = SGNRun(run, label), label
         if self._view.optimizer.param_groups[0]["radius"] is not None:

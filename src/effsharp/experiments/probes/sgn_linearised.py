@@ -1,7 +1,7 @@
 """How far the run is from SGN on the network linearised at w₀, on the same batches."""
 
-from effsharp.experiments.components import Probe
-from effsharp.experiments.run import Observer, Run
+from effsharp.experiments.loop.state import Observer, Run
+from effsharp.experiments.specs.components import Probe
 
 
 class Settings(Probe):
@@ -15,8 +15,8 @@ class _Linearised(Observer):
     def __init__(self, run: Run, label: str) -> None:
         from torch import nn
 
-        from effsharp.experiments.sgn_run import SGNRun
-        from effsharp.experiments.twin import twin_of
+        from effsharp.experiments.probes._sgn_run import SGNRun
+        from effsharp.experiments.probes._twin import twin_of
 
         self._view, self._label = SGNRun(run, label), label
         residuals, features = self._view.linearise(run.dataset.train)

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from pydantic import PositiveInt
 
-from effsharp.experiments.components import PeriodicProbe
-from effsharp.experiments.run import Observer, Row, Run, Sampler
+from effsharp.experiments.loop.state import Observer, Row, Run, Sampler
+from effsharp.experiments.specs.components import PeriodicProbe
 
 
 class Settings(PeriodicProbe):
@@ -15,8 +15,8 @@ class Settings(PeriodicProbe):
     def attach(self, run: Run, label: str) -> Observer:
         import torch
 
-        from effsharp.curvature.isolation import substituted
-        from effsharp.experiments.sgn_run import SGNRun
+        from effsharp.curvature.products.isolation import substituted
+        from effsharp.experiments.probes._sgn_run import SGNRun
         from effsharp.sgn_theory.derivatives import hessian_norm
 
         view = SGNRun(run, label)

@@ -1,7 +1,7 @@
 """Proposition 1's log-determinant with its bounds, and the spectrum of ΣJᵀJ."""
 
-from effsharp.experiments.log_steps import LogSpacedProbe
-from effsharp.experiments.run import Observer, Run
+from effsharp.experiments.loop.state import Observer, Run
+from effsharp.experiments.probes._log_steps import LogSpacedProbe
 
 
 class Settings(LogSpacedProbe):
@@ -13,7 +13,7 @@ class Settings(LogSpacedProbe):
 
 class _Spectra(Observer):
     def __init__(self, run: Run, label: str, probe: Settings) -> None:
-        from effsharp.experiments.sgn_run import SGNRun
+        from effsharp.experiments.probes._sgn_run import SGNRun
 
         self._view = view = SGNRun(run, label)
         self._label, self._due = label, probe.due_steps(run.spec) - {0}

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 from pydantic import PositiveInt
 
-from effsharp.experiments.log_steps import LogSpacedProbe
-from effsharp.experiments.run import Observer, Run
+from effsharp.experiments.loop.state import Observer, Run
+from effsharp.experiments.probes._log_steps import LogSpacedProbe
 from effsharp.sgn_theory.convergence import certificate_term, initial_certificate
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ class Settings(LogSpacedProbe):
 
 class _Regret(Observer):
     def __init__(self, run: Run, label: str, probe: Settings) -> None:
-        from effsharp.experiments.sgn_run import SGNRun
+        from effsharp.experiments.probes._sgn_run import SGNRun
         from effsharp.sgn_theory.best_point import best_point
 
         self._view = view = SGNRun(run, label)

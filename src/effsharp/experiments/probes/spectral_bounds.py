@@ -5,8 +5,8 @@ from dataclasses import asdict
 
 from pydantic import PositiveFloat
 
-from effsharp.experiments.components import PeriodicProbe
-from effsharp.experiments.run import Observer, Row, Run, Sampler
+from effsharp.experiments.loop.state import Observer, Row, Run, Sampler
+from effsharp.experiments.specs.components import PeriodicProbe
 
 
 class Settings(PeriodicProbe):
@@ -22,7 +22,7 @@ class Settings(PeriodicProbe):
     def attach(self, run: Run, label: str) -> Observer:
         import torch
 
-        from effsharp.curvature.dense import dense_curvature, spectral_bounds
+        from effsharp.curvature.bounds.dense import dense_curvature, spectral_bounds
 
         def measure() -> Iterator[Row]:
             curvature = dense_curvature(*run.objective())

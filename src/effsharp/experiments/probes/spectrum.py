@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Literal
 
-from effsharp.experiments.components import PeriodicProbe
-from effsharp.experiments.run import Observer, Row, Run, Sampler
+from effsharp.experiments.loop.state import Observer, Row, Run, Sampler
+from effsharp.experiments.specs.components import PeriodicProbe
 
 
 class Settings(PeriodicProbe):
@@ -14,7 +14,7 @@ class Settings(PeriodicProbe):
     def attach(self, run: Run, label: str) -> Observer:
         import torch
 
-        from effsharp.curvature.dense import dense_curvature
+        from effsharp.curvature.bounds.dense import dense_curvature
 
         def measure() -> Iterator[Row]:
             if self.of == "weights":

@@ -5,16 +5,16 @@ from dataclasses import asdict
 
 from pydantic import PositiveFloat
 
-from effsharp.experiments.components import CurvatureProbe
-from effsharp.experiments.run import Observer, Row, Run, Sampler
+from effsharp.experiments.loop.state import Observer, Row, Run, Sampler
+from effsharp.experiments.specs.components import CurvatureProbe
 
 
 class Settings(CurvatureProbe):
     damping: PositiveFloat
 
     def attach(self, run: Run, label: str) -> Observer:
-        from effsharp.curvature.objective import Objective
-        from effsharp.curvature.split import split_bound
+        from effsharp.curvature.bounds.split import split_bound
+        from effsharp.curvature.products.objective import Objective
 
         def measure() -> Iterator[Row]:
             objective = Objective(*run.objective(self.samples))

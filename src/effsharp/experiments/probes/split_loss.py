@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from effsharp.experiments.components import PeriodicProbe
-from effsharp.experiments.run import Observer, Row, Run, Sampler
+from effsharp.experiments.loop.state import Observer, Row, Run, Sampler
+from effsharp.experiments.specs.components import PeriodicProbe
 
 
 class Settings(PeriodicProbe):

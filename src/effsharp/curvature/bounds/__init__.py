@@ -1,0 +1,1 @@
+"""Bounds on effective sharpness."""

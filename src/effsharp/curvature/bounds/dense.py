@@ -1,0 +1,128 @@
+"""Whole curvature matrices, and the bounds that need whole spectra. For small models only."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from torch import Tensor, nn
+
+from effsharp.curvature.errors import NonFiniteError, require_choice, require_positive
+from effsharp.curvature.memory import require_memory
+from effsharp.curvature.products.batches import Data
+from effsharp.curvature.products.losses import LossFunction, Reduction
+from effsharp.curvature.products.objective import Matrix, Objective
+from effsharp.curvature.progress import Progress
+
+# Columns times examples in one batched product: enough to amortise Python, and still in cache.
+_BATCHED_EXAMPLES = 2**13
+
+
+class DenseCurvature:
+    """H, G and the empirical Fisher in float64, each computed on first use.
+
+    Read them before the weights change.
+    """
+
+    def __init__(self, objective: Objective) -> None:
+        self._objective = objective
+        self._require_memory(2)
+
+    @cached_property
+    def hessian(self) -> Tensor:
+        return self._matrix("hessian")
+
+    @cached_property
+    def gauss_newton(self) -> Tensor:
+        return self._matrix("gauss_newton")
+
+    @cached_property
+    def empirical_fisher(self) -> Tensor:
+        return self._matrix("empirical_fisher")
+
+    def _require_memory(self, matrices: int) -> None:
+        layout = self._objective.layout
+        require_memory(
+            matrices * 8 * layout.size**2,
+            layout.device,
+            f"dense curvature of {layout.size:,} parameters",
+            "Use stability_bounds or Curvature, which need products only.",
+        )
+
+    def _matrix(self, name: Matrix) -> Tensor:
+        self._require_memory(2)
+        objective, layout = self._objective, self._objective.layout
+        with objective.isolation, Progress(name, "columns") as progress:
+            matrix = layout.zeros().new_zeros(layout.size, layout.size)
+            for graph in objective.graphs():
+                product = getattr(graph, name)
+                product(layout.zeros())  # builds the graphs that it keeps, outside vmap
+                step = max(1, min(_BATCHED_EXAMPLES // graph.size, 256))
+                for start in range(0, layout.size, step):
+                    rows = matrix[start : start + step]
+                    units = torch.zeros_like(rows)
+                    units.diagonal(start).fill_(1)
+                    try:
+                        rows += torch.vmap(product)(units)
+                    except RuntimeError:  # some backward functions cannot be batched
+                        rows += torch.stack([product(unit) for unit in units])
+                    progress.advance(len(rows))
+        if not matrix.isfinite().all():
+            raise NonFiniteError(f"the {name} matrix is not finite")
+        return (matrix + matrix.T).div_(2)
+
+
+def dense_curvature(
+    model: nn.Module,
+    loss_fn: LossFunction,
+    data: Data,
+    *,
+    seed: int = 0,
+    reduction: Reduction = None,
+) -> DenseCurvature:
+    """The d × d curvature matrices, differentiated in float64 whatever the model's precision."""
+    return DenseCurvature(Objective(model, loss_fn, data, reduction, seed, torch.float64))
+
+
+@dataclass(frozen=True)
+class SpectralBounds:
+    """What the spectra of Q = H − G, with eigenpairs (λᵢ, uᵢ), and of P = F + γI give.
+
+    Attributes:
+        alignment_upper: 1 + Σ|λᵢ| uᵢᵀP⁻¹uᵢ (eq. 12). An upper bound on S_eff if G = F.
+        converse_lower: 1 + max(λ_min(Q), 0)/λ_max(P) (Proposition IV.6). A lower bound on S_eff
+            only if G = F, Q is positive definite and γ = 0: with damping it can exceed S_eff.
+        residual_min: λ_min(Q).
+        residual_max: λ_max(Q).
+        condition_number: λ_max(P)/λ_min(P).
+        effective_rank: The exponential of the entropy of F's normalised eigenvalues, undamped.
+    """
+
+    alignment_upper: float
+    converse_lower: float
+    residual_min: float
+    residual_max: float
+    condition_number: float
+    effective_rank: float
+
+
+def spectral_bounds(
+    curvature: DenseCurvature, damping: float, fisher: str = "empirical_fisher"
+) -> SpectralBounds:
+    """Evaluate the whole-spectrum bounds, with F the "empirical_fisher" or "gauss_newton"."""
+    require_choice("fisher", fisher, ("empirical_fisher", "gauss_newton"))
+    require_positive(damping=damping)
+    residual, residual_vectors = torch.linalg.eigh(curvature.hessian - curvature.gauss_newton)
+    values, vectors = torch.linalg.eigh(getattr(curvature, fisher))
+    noise = len(values) * torch.finfo(torch.float64).eps * values[-1]
+    values = torch.where(values > noise, values, 0)
+    damped = values + damping
+    alignment = (residual_vectors.T @ vectors).square_()
+    total = values.sum()
+    return SpectralBounds(
+        alignment_upper=1 + (residual.abs() @ alignment @ damped.reciprocal()).item(),
+        converse_lower=1 + max(residual[0].item(), 0.0) / damped[-1].item(),
+        residual_min=residual[0].item(),
+        residual_max=residual[-1].item(),
+        condition_number=(damped[-1] / damped[0]).item(),
+        effective_rank=torch.special.entr(values / total).sum().exp().item() if total else 0.0,
+    )

@@ -1,0 +1,1 @@
+"""Each P: the Fishers, K-FAC's, and an optimizer's own."""

@@ -1,0 +1,1 @@
+"""From a model, a loss and data to products with H and G."""

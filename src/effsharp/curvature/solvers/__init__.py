@@ -1,0 +1,1 @@
+"""Eigenvalues, traces and solves from products alone. Knows no model."""

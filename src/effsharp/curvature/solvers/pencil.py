@@ -1,0 +1,98 @@
+"""The eigenproblem Av = λPv, in the coordinates that suit its P."""
+
+import math
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from effsharp.curvature.errors import NonFiniteError
+from effsharp.curvature.solvers.conjugate_gradients import ConjugateGradients
+from effsharp.curvature.solvers.preconditioner import Diagonal, Preconditioner
+from effsharp.curvature.vectors import Layout, dot
+
+
+class Pencil:
+    """A symmetric A given by its products, and a positive definite P given by its solve.
+
+    A diagonal P is absorbed, as P^(-1/2) A P^(-1/2), which halves the solver's memory. Any other
+    P stays as the `metric`: then each vector q goes with its dual p = Pq, both in float64.
+    """
+
+    def __init__(
+        self,
+        product: Callable[[Tensor], Tensor],
+        layout: Layout,
+        preconditioner: Preconditioner | None = None,
+    ) -> None:
+        self._product, self.layout = product, layout
+        self._root, self.metric = None, preconditioner
+        if isinstance(preconditioner, Diagonal):
+            self._root, self.metric = preconditioner.inverse.to(layout.dtype).sqrt(), None
+        self.dtype = layout.dtype if self.metric is None else torch.float64
+        self._products = 0
+
+    def begin(self, tol: float) -> None:
+        """Start counting afresh, for a result that is wanted to the relative accuracy `tol`."""
+        self._products = 0
+        if isinstance(self.metric, ConjugateGradients):
+            self.metric.reset(tol / 20)
+
+    @property
+    def products(self) -> int:
+        inner = self.metric.products if isinstance(self.metric, ConjugateGradients) else 0
+        return self._products + inner
+
+    @property
+    def solve_error(self) -> float:
+        """The worst relative error of a solve so far."""
+        return self.metric.error if isinstance(self.metric, ConjugateGradients) else 0.0
+
+    def product(self, vector: Tensor) -> Tensor:
+        self._products += 1
+        if self._root is None:
+            return self._product(vector).to(self.dtype)
+        return self._product(vector * self._root).mul_(self._root)
+
+    def solve(self, dual: Tensor) -> tuple[Tensor, float]:
+        """The vector that goes with `dual`, and its length in P's norm."""
+        vector = dual if self.metric is None else self.metric.solve(dual).to(self.dtype)
+        squared = dot(vector, dual)
+        if not math.isfinite(squared):
+            raise NonFiniteError("the curvature or its preconditioner is not finite")
+        if squared < 0:
+            raise ValueError("the preconditioner is not positive definite: found vᵀP⁻¹v < 0")
+        return vector, math.sqrt(squared)
+
+    def apply(self, vector: Tensor) -> Tensor:
+        """P⁻¹Av, in the coordinates of the weights."""
+        self._products += 1
+        image = self._product(vector)
+        if self.metric is not None:
+            return self.metric.solve(image)
+        return image if self._root is None else image.mul_(self._root).mul_(self._root)
+
+    def apply_transposed(self, vector: Tensor) -> Tensor:
+        """AP⁻¹v, in the coordinates of the weights."""
+        self._products += 1
+        if self.metric is not None:
+            return self._product(self.metric.solve(vector))
+        return self._product(vector if self._root is None else vector * self._root.square())
+
+    def to_weights(self, vector: Tensor) -> Tensor:
+        """An eigenvector in the coordinates of the weights, with unit Euclidean length."""
+        vector = vector if self._root is None else vector * self._root
+        return (vector / (math.sqrt(dot(vector, vector)) or 1.0)).to(self.layout.dtype)
+
+    def dual_of_eigenvector(self, vector: Tensor) -> Tensor:
+        """The dual, up to scale, of an approximate eigenvector given in weight coordinates."""
+        vector = vector.detach().to(self.layout.device, self.dtype)
+        if self.metric is not None:
+            return self.product(vector)  # P itself is not at hand, but Av = λPv
+        return vector if self._root is None else torch.where(self._root > 0, vector / self._root, 0)
+
+    def noise(self, generator: torch.Generator) -> Tensor:
+        """A standard normal vector, the same on every device and in every precision."""
+        return torch.randn(self.layout.size, generator=generator, dtype=torch.float32).to(
+            self.layout.device, self.dtype
+        )

@@ -1,0 +1,1 @@
+"""Executing a run: the training loop, its state and its checkpoints."""

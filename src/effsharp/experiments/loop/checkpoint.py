@@ -1,0 +1,72 @@
+"""Saving a run at the end of an epoch, and taking it up again."""
+
+import io
+import json
+import logging
+import pickle
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+from effsharp.errors import InputError
+from effsharp.experiments.loop.state import Run
+from effsharp.files import atomic_writer
+
+FORMAT_VERSION = 1
+_log = logging.getLogger("effsharp")
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    path: Path
+    fingerprint: str
+    """Of the spec and the code. A checkpoint with another belongs to another run."""
+
+    def save(self, run: Run) -> None:
+        on_cuda = run.spec.device == "cuda"
+        state = {
+            "format_version": FORMAT_VERSION,
+            "fingerprint": self.fingerprint,
+            "step": run.step,
+            "learner": run.learner.state_dict(),
+            "cpu_generator": torch.get_rng_state(),
+            "cuda_generator": torch.cuda.get_rng_state() if on_cuda else None,
+            "probe_state": run.probe_state,
+            "records": json.dumps([run.records, run.cpu_seconds, run.wall_seconds]),
+        }
+        # Through a buffer: torch.save reports a full disk as an opaque RuntimeError.
+        torch.save(state, buffer := io.BytesIO())
+        with atomic_writer(self.path) as stream:
+            stream.write(buffer.getbuffer())
+
+    def restore(self, run: Run) -> None:
+        """Bring a freshly prepared run to the saved step, if there is a checkpoint of it."""
+        if not self.path.exists():
+            return
+        try:
+            state = torch.load(self.path, map_location="cpu", weights_only=True)
+            version = state["format_version"]
+        except (RuntimeError, EOFError, OSError, pickle.UnpicklingError, LookupError) as error:
+            raise InputError(
+                f"The checkpoint {self.path} is corrupt. Delete it to start this run again."
+            ) from error
+        if version > FORMAT_VERSION:
+            raise InputError(
+                f"{self.path} has format {version}, and this effsharp reads up to "
+                f"{FORMAT_VERSION}. Upgrade effsharp."
+            )
+        if state["fingerprint"] != self.fingerprint:
+            _log.info("%s: the code or spec has changed, so it starts again", run.spec.name)
+            return
+        run.step = state["step"]
+        run.learner.load_state_dict(state["learner"])
+        torch.set_rng_state(state["cpu_generator"])
+        if state["cuda_generator"] is not None:
+            torch.cuda.set_rng_state(state["cuda_generator"])
+        run.probe_state.update({k: v.to(run.spec.device) for k, v in state["probe_state"].items()})
+        records, cpu_seconds, wall_seconds = json.loads(state["records"])
+        run.records.update(records)
+        run.cpu_seconds.update(cpu_seconds)
+        run.wall_seconds.update(wall_seconds)
+        _log.info("%s: resumed at step %d of %d", run.spec.name, run.step, run.spec.steps)

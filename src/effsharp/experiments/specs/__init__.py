@@ -1,0 +1,1 @@
+"""From the config to the spec of each run. Free of torch."""

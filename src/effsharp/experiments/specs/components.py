@@ -1,0 +1,168 @@
+"""The four kinds of part that a run is made of.
+
+A part is one module with a `Settings` class. Planning imports these modules, so they import torch
+inside their methods only. A default is permanent: the hash of a run leaves defaults out.
+"""
+
+from __future__ import annotations
+
+from typing import Annotated, Any, ClassVar, Literal, Protocol, Self
+
+from pydantic import BeforeValidator, Field, PositiveInt
+
+from effsharp.experiments.dataset import Dataset
+from effsharp.experiments.learner import Learner, Loss, Network
+from effsharp.experiments.specs.data_files import DataFiles
+from effsharp.experiments.specs.validation import Schema, as_list
+
+LossName = Literal["mse", "cross_entropy", "half_squares"]
+
+
+def _as_texts(value: Any) -> list[Any]:
+    return [str(item) if type(item) is int else item for item in as_list(value)]
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(_as_texts)]
+"""One name or several. A list of them is one value, and no axis of a grid."""
+
+
+class Outline(Protocol):
+    """What a part may know of the spec that it is in."""
+
+    data: Data
+    optimizer: Optimizer
+    loss: LossName
+    steps: int
+
+    @property
+    def steps_per_epoch(self) -> int: ...
+
+
+class Component(Schema):
+    package: ClassVar[str]
+    revision: ClassVar[int] = 1
+    """Raise it when the numerics change: no stored result then matches the new spec."""
+
+    @property
+    def name(self) -> str:
+        return type(self).__module__.rpartition(".")[2]
+
+    def describe(self) -> dict[str, Any]:
+        return {"name": self.name, **self.model_dump(mode="json")}
+
+    def pinned(self) -> Self:
+        """These settings, with whatever depends on this machine's files made explicit."""
+        return self
+
+    def misfit(self, spec: Outline) -> str | None:
+        """Why this part cannot be used in this run, if planning can tell."""
+        return None
+
+    def identity(self) -> dict[str, Any]:
+        """What enters the hash. Without defaults, so that a new field keeps old results valid."""
+        changed = self.model_dump(mode="json", exclude_defaults=True)
+        return {"name": self.name, "revision": self.revision, **changed}
+
+
+class Data(Component):
+    package = "data"
+    is_images: ClassVar[bool | None] = False
+    """None if only loading it tells."""
+    losses: ClassVar[tuple[str, ...]]
+    """The losses that fit its targets."""
+
+    def identity(self) -> dict[str, Any]:
+        files = self.files()
+        return super().identity() | ({"source": dict(files.checksums)} if files else {})
+
+    def files(self) -> DataFiles | None:
+        """The public files that it reads, which the workflow downloads if they are absent."""
+        return None
+
+    def training_size(self) -> int | None:
+        """The number of training examples, if the settings tell it. Epochs need it."""
+        return getattr(self, "samples", None)
+
+    def shape(self) -> tuple[int, int]:
+        """The number of inputs (of channels, for images) and of outputs."""
+        raise NotImplementedError
+
+    def load(self) -> Dataset:
+        """Read or draw the data, from torch's global generator."""
+        raise NotImplementedError
+
+
+class OwnData(Data):
+    """A user's data. Its shape is known once it is loaded."""
+
+    is_images = None
+    losses = ("mse", "half_squares", "cross_entropy")
+    classes: bool = False
+    """Whether the targets are class labels. In a config, the loss decides it."""
+
+
+class Model(Component):
+    package = "models"
+    takes_images: ClassVar[bool | None] = False
+
+    def build(self, inputs: int, outputs: int) -> Network:
+        """Draw the model in float32, from torch's global generator."""
+        raise NotImplementedError
+
+
+class Optimizer(Component):
+    package = "optimizers"
+    has_preconditioner: ClassVar[bool] = True
+    """Whether the P of its step is known, so that S_eff can be measured."""
+    study_defaults: ClassVar[tuple[tuple[str, Any], ...]] = ()
+    """Settings that serve users better than the defaults do, which cannot change."""
+
+    def for_study(self) -> Self:
+        unset = {k: v for k, v in self.study_defaults if k not in self.model_fields_set}
+        return self.model_copy(update=unset)
+
+    def build(self, model: Network, loss_fn: Loss, steps: int) -> Learner:
+        raise NotImplementedError
+
+
+class Probe(Component):
+    """Each has `attach(run, label)`, which gives an `Observer`: see `loop.state`."""
+
+    package = "probes"
+
+    def needs(self) -> tuple[str, ...]:
+        """The labels of the run's other probes that this one uses."""
+        return ()
+
+
+class PeriodicProbe(Probe):
+    """A probe that measures at every `every`-th step and those in `at`; by default, the last."""
+
+    every: PositiveInt | None = None
+    at: tuple[int, ...] = ()
+    """Negative steps count back from the run's length: −1 is just before the last update."""
+
+    unit: Literal["step", "epoch"] = "step"
+    """What `every` and `at` count. An epoch is measured at its end."""
+
+    def due_steps(self, spec: Outline) -> set[int]:
+        if self.every is None and not self.at:
+            return {spec.steps}
+        stride = self.stride(spec)
+        length = spec.steps // stride
+        first = self.every if self.unit == "epoch" else 0
+        periodic = range(first or 0, length + 1, self.every) if self.every else ()
+        listed = (index + length if index < 0 else index for index in self.at)
+        return {index * stride for index in (*periodic, *listed)}
+
+    def stride(self, spec: Outline) -> int:
+        return spec.steps_per_epoch if self.unit == "epoch" else 1
+
+
+class CurvatureProbe(PeriodicProbe):
+    tol: float = Field(default=1e-4, gt=0, lt=1)
+    """The relative residual of each eigenvalue."""
+    samples: PositiveInt | None = None
+    """Measure on this many training examples, drawn anew each time, rather than on all."""
+    mode: Literal["train", "eval"] = "train"
+    """The model's mode. Batch norm makes these two different functions."""

@@ -1,0 +1,56 @@
+"""Finding a part by name: the modules of a package are its registry."""
+
+import importlib
+import pkgutil
+import re
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+from effsharp.errors import InputError
+from effsharp.experiments.specs.components import Component, Data, Optimizer
+from effsharp.experiments.specs.validation import unknown, validate
+
+C = TypeVar("C", bound=Component)
+_USUAL_NAMES = {"sgd": "gd", "ngd": "natural_gradient"}
+_READERS = {".csv": "csv", ".tsv": "csv", ".txt": "csv", ".npz": "npz"}
+
+
+@cache
+def available(kind: type[Component]) -> tuple[str, ...]:
+    package = importlib.import_module(f"effsharp.experiments.{kind.package}")
+    names = (module.name for module in pkgutil.iter_modules(package.__path__))
+    return tuple(name for name in names if not name.startswith("_"))  # those are the parts' helpers
+
+
+def parse(kind: type[C], settings: object, where: str, name: str | None = None) -> C:
+    """Validate `{name: ..., setting: ...}` as a part of this kind; `name` is the fallback name."""
+    schema, values = resolve(kind, settings, where, name)
+    return validate(schema, values, where)
+
+
+def resolve(
+    kind: type[C], settings: object, where: str, name: str | None = None
+) -> tuple[type[C], dict[str, Any]]:
+    """The class of a part and its settings. A user's file may stand in place of a name."""
+    if isinstance(settings, str):
+        settings = {"name": settings}
+    if not isinstance(settings, Mapping):
+        raise InputError(f"{where}: expected `key: value` pairs, got {settings!r}.")
+    values = dict(settings)
+    name = values.pop("name", None) or values.get("function") or name or values.get("path")
+    if name is None:
+        raise InputError(f"{where}.name: this key is required: {', '.join(available(kind))}.")
+    if isinstance(name, str) and re.search(r"\.py(:|$)", name):
+        name, values = "factory", {"function": name, **values}
+    elif kind is Data and (reader := _READERS.get(Path(str(name)).suffix.lower())):
+        name, values = reader, {"path": name, **values}
+    if name not in available(kind):
+        if kind is Optimizer and (own := _USUAL_NAMES.get(str(name))):
+            raise InputError(f"{where}: {name} is called {own} here: add `name: {own}`.")
+        others = "FILE.py:FUNCTION" + ", FILE.csv or FILE.npz" * (kind is Data)
+        fault = unknown(kind.__name__.lower(), name, available(kind))
+        raise InputError(f"{where}: {fault} Your own is {others}.")
+    module = importlib.import_module(f"effsharp.experiments.{kind.package}.{name}")
+    return cast(type[C], module.Settings), values

@@ -1,0 +1,1 @@
+"""Watching a user's own training."""

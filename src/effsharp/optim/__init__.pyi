@@ -1,0 +1,4 @@
+from .kfac import KFAC as KFAC
+from .natural_gradient import NaturalGradient as NaturalGradient
+from .sgn.optimizer import SGN as SGN
+from .spgd import SPGD as SPGD

@@ -1,0 +1,1 @@
+"""Stochastic Gauss–Newton, with its metric, projection and sketch."""

@@ -1,0 +1,61 @@
+"""The inputs of the named targets, and what is said when a command ends."""
+
+import sys
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from snakemake.logging import logger
+
+from effsharp.pipeline.gpus import visible_gpus
+from effsharp.planning.build import Build
+from effsharp.planning.catalogue import CLAIMS_TABLE, STUDIES, Artifact
+
+InputFunction = Callable[[Any], list[str]]
+ENTERED = "results/claims/{topic}.entered"
+
+
+class Targets:
+    def __init__(self, build: Build) -> None:
+        self._build = build
+        self._reached: set[str] = set()
+
+    def artifacts(self, target: str) -> list[InputFunction]:
+        """Those that can be built here. A function for each, so that none waits for another."""
+        artifacts = self._build.artifacts_of(target)
+        experiments = dict.fromkeys(e for a in artifacts if a.needs_runs for e in a.experiments)
+        return [
+            *(partial(self._file_if_possible, artifact) for artifact in artifacts),
+            *(partial(self._runs_beside_selection, name) for name in experiments),
+        ]
+
+    def verdicts(self, target: str) -> InputFunction:
+        """The marks that the target's verdicts are in the claims table."""
+
+        def marks(wildcards: Any) -> list[str]:
+            topics = self._build.topics_of(target)
+            if topics and not self._reached & self._build.catalogue.topics.keys():
+                table = f"{CLAIMS_TABLE}.csv"
+                logger.info(f"The verdicts go into {table}.", extra={"claims_table": table})
+            self._reached |= {target, *(topic.name for topic in topics)}
+            return [ENTERED.format(topic=topic.name) for topic in topics]
+
+        return marks
+
+    def print_remarks(self) -> None:
+        remarks = self._build.remarks()
+        if STUDIES in self._reached and not self._build.plan.studies:
+            remarks.append("The config has no experiment of your own. Is `--configfile` missing?")
+        if "cifar" in self._reached and not self._build.plan.config.cuda and visible_gpus():
+            remarks.append(
+                "This machine has a GPU. `snakemake cifar --workflow-profile gpu` runs CIFAR-10 "
+                "at the paper's size."
+            )
+        for remark in remarks:
+            print(f"\n{remark}", file=sys.stderr)
+
+    def _file_if_possible(self, artifact: Artifact, wildcards: Any) -> list[str]:
+        return [artifact.file] if self._build.is_possible(artifact) else []
+
+    def _runs_beside_selection(self, experiment: str, wildcards: Any) -> list[str]:
+        return self._build.locator.files_beside_selection(experiment)

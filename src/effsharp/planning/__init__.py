@@ -1,0 +1,1 @@
+"""Which runs a target needs, and where their results are. Free of Snakemake."""

@@ -1,0 +1,1 @@
+"""From printed values and measurements to verdicts, and the table of them."""

@@ -1,0 +1,34 @@
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import settings
+
+LIBRARY = ("curvature", "optim", "monitoring")
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
+settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    """A solve that fails to converge fails its test, unless the test expects the warning."""
+    for item in items:
+        if item.path.relative_to(Path(__file__).parent).parts[0] in LIBRARY:
+            item.add_marker(pytest.mark.filterwarnings("error::effsharp.ConvergenceWarning"))
+
+
+@pytest.fixture(autouse=True)
+def one_thread():
+    torch.set_num_threads(1)
+
+
+@pytest.fixture
+def iterative_solves(monkeypatch):
+    """Treat every Fisher as too large to factorise."""
+    monkeypatch.setattr("effsharp.curvature.preconditioners.choice.MAX_EXACT_RANK", 0)
+
+
+@pytest.fixture
+def small_basis(monkeypatch):
+    """Give Lanczos the few vectors that it has on the largest models, so that it restarts."""
+    monkeypatch.setattr("effsharp.curvature.solvers.krylov.BASIS_BYTES", 0)

@@ -1,0 +1,60 @@
+import ast
+import inspect
+import re
+import runpy
+import subprocess
+import sys
+from collections import Counter
+from pathlib import Path
+
+import matplotlib
+import pytest
+
+import effsharp
+
+ROOT = Path(__file__).parents[1]
+
+
+def test_importing_the_package_does_not_load_torch():
+    code = "import sys, effsharp; effsharp.optim; print('torch' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
+
+
+RELEASED = {
+    effsharp: "Bounds ConvergenceWarning Curvature DenseCurvature Density Estimate Monitor "
+    "NonFiniteError SpectralBounds dense_curvature effective_sharpness load_experiment "
+    "load_results optim sharpness spectral_bounds stability_bounds suggest_damping",
+    effsharp.optim: "KFAC NaturalGradient SGN SPGD",
+}
+
+
+@pytest.mark.parametrize("package", RELEASED)
+def test_every_released_name_is_there_and_every_public_one_is_documented(package):
+    assert set(RELEASED[package].split()) <= set(package.__all__)
+    reference = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
+    for name in set(package.__all__) - {"optim"}:
+        # From the source, since a dataclass makes up a `__doc__`.
+        (definition,) = ast.parse(inspect.getsource(getattr(package, name))).body
+        assert ast.get_docstring(definition), name
+        assert re.search(rf"(^|`)(effsharp\.)?(optim\.)?{name}[(`]", reference, re.MULTILINE), name
+    with pytest.raises(AttributeError, match="missing"):
+        _ = package.missing
+
+
+def test_no_folder_but_those_of_parts_has_more_than_14_modules():
+    counts = Counter(
+        path.parent for top in ("src", "scripts") for path in ROOT.glob(f"{top}/**/*.py")
+    )
+    crowded = {folder.name for folder, count in counts.items() if count > 14}
+    assert crowded <= {"data", "models", "optimizers", "probes"}
+
+
+@pytest.mark.parametrize(
+    ("script", "printed"), [("edge_of_stability", "max_stable_lr"), ("spectrum", "kfac")]
+)
+def test_examples_run(script, printed, tmp_path, monkeypatch, capsys):
+    matplotlib.use("agg")
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(str(ROOT / "examples" / f"{script}.py"), run_name="__main__")
+    assert printed in capsys.readouterr().out
+    assert (tmp_path / f"{script}.png").exists()
