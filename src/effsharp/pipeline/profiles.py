@@ -10,7 +10,7 @@ from typing import Any
 
 from snakemake.logging import logger
 
-from effsharp.experiments.specs.config import SECTIONS, Config, Resources
+from effsharp.experiments.specs.config import Config, Resources
 from effsharp.experiments.specs.validation import unknown
 from effsharp.pipeline.gpus import visible_gpus
 
@@ -20,9 +20,9 @@ _VARIABLES = {"cuda": "EFFSHARP_CUDA", "jobs_per_gpu": "EFFSHARP_JOBS_PER_GPU"}
 def full_config(config: Mapping[str, Any], typed: Mapping[str, Any]) -> dict[str, Any]:
     """The config files, then the profile, then `typed`, which is what `--config` gave."""
     # A site's wrapper may pass keys of its own, so these are no error, as they are in a file.
-    foreign = typed.keys() - SECTIONS
+    foreign = typed.keys() - Config.model_fields.keys()
     for key in sorted(foreign):
-        logger.warning(f"--config: {unknown('key', key, SECTIONS)} It is ignored.")
+        logger.warning(f"--config: {unknown('key', key, Config.model_fields)} It is ignored.")
     profile = {k: v for k, name in _VARIABLES.items() if (v := os.environ.get(name))}
     own = {key: value for key, value in config.items() if key not in foreign}
     return own | {key: value for key, value in profile.items() if key not in typed}

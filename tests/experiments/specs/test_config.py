@@ -127,14 +127,14 @@ def test_a_grid_beyond_the_limit_is_refused_before_its_runs_are_made(old, new, m
 @pytest.mark.parametrize("name", ["fig4", "claims", "bounds"])
 def test_a_study_cannot_take_the_name_of_one_of_the_papers_outputs(name):
     with pytest.raises(InputError, match=f"experiments.{name}: one of the papers' outputs"):
-        Catalogue(CONFIG.parent, plan("study:", f"{name}:"))
+        Catalogue(plan("study:", f"{name}:"))
 
 
 def test_the_shipped_config_has_every_experiment_of_the_catalogue_and_no_other():
     shipped = Plan(read_yaml(CONFIG))
-    catalogue = Catalogue(CONFIG.parent, shipped)
+    catalogue = Catalogue(shipped)
     assert catalogue.targets["studies"] == set()
-    reads = [a.experiments for a in catalogue.artifacts.values()] + [*catalogue.topics.values()]
+    reads = [r.experiments for r in (*catalogue.artifacts.values(), *catalogue.topics.values())]
     assert {name for names in reads for name in names} <= shipped.experiments.keys()
 
 

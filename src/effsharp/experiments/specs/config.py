@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -13,6 +12,7 @@ from pydantic import (
     Field,
     NonNegativeInt,
     PositiveInt,
+    SkipValidation,
     model_validator,
 )
 
@@ -49,7 +49,6 @@ def _plain_name(name: str) -> str:
 
 Name = Annotated[str, AfterValidator(_plain_name)]
 Part = Annotated[dict[str, Any] | None, BeforeValidator(_named)]
-ArchiveUse = Literal["auto", "always", "never"]
 _SOME = (BeforeValidator(as_list), AfterValidator(_distinct), Field(min_length=1))
 
 
@@ -135,41 +134,30 @@ class Downloads(Schema):
     timeout: float = Field(default=30.0, gt=0)
 
 
-class _Sections(Schema):
-    problems: dict[Name, Any] = Field(default_factory=dict)
-    experiments: dict[Name, Any]
-    downloads: dict[str, Any] = Field(default_factory=dict)
+class Config(Schema):
+    """`parse_config` checks each entry of a section apart, so that an error suggests its keys."""
+
+    problems: dict[Name, SkipValidation[Problem]] = Field(default_factory=dict)
+    experiments: dict[Name, SkipValidation[Experiment]]
+    downloads: SkipValidation[Downloads] = Field(default_factory=dict)  # type: ignore[assignment]
     cuda: bool = False
-    jobs_per_gpu: PositiveInt = 1
-    archive: ArchiveUse = "auto"
-
-
-SECTIONS = frozenset(_Sections.model_fields)
-
-
-@dataclass(frozen=True)
-class Config:
-    problems: dict[str, Problem]
-    experiments: dict[str, Experiment]
-    downloads: Downloads
-    cuda: bool
     """Whether CUDA jobs may be scheduled. The `gpu` and `slurm` profiles set it."""
-    jobs_per_gpu: int
-    archive: ArchiveUse
+    jobs_per_gpu: PositiveInt = 1
+    archive: Literal["auto", "always", "never"] = "auto"
     """When an archived result stands in for its run. `auto`: unless `cuda` lets a GPU run it."""
 
 
 def parse_config(raw: object) -> Config:
     """Check the sections of a config. The settings of its parts are checked as its grids expand."""
-    sections = validate(_Sections, _with_numbers(raw), "config")
-    return Config(
-        {k: validate(Problem, v, f"problems.{k}") for k, v in sections.problems.items()},
-        {k: validate(Experiment, v, f"experiments.{k}") for k, v in sections.experiments.items()},
-        validate(Downloads, sections.downloads, "downloads"),
-        sections.cuda,
-        sections.jobs_per_gpu,
-        sections.archive,
-    )
+    config = validate(Config, _with_numbers(raw), "config")
+    checked = {
+        section: {
+            k: validate(kind, v, f"{section}.{k}") for k, v in getattr(config, section).items()
+        }
+        for section, kind in (("problems", Problem), ("experiments", Experiment))
+    }
+    downloads = validate(Downloads, config.downloads, "downloads")
+    return config.model_copy(update={**checked, "downloads": downloads})
 
 
 def _with_numbers(node: Any) -> Any:
