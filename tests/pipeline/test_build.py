@@ -1,6 +1,7 @@
 """One build of the small config from nothing, and what is stale after each kind of edit."""
 
 import re
+import shutil
 import subprocess
 import sys
 
@@ -136,13 +137,28 @@ def test_after_a_full_build_no_target_or_artifact_has_anything_to_do(built):
     assert "Nothing to be done" in built.snakemake(*(f.relative_to(built.root) for f in files))
 
 
-def test_a_deleted_claims_table_is_filled_again_by_any_target(built):
-    table = built.root / "paper_tables/claims.csv"
-    before = table.read_text()
-    table.unlink()
+@pytest.mark.parametrize("name", ["paper_tables/claims.md", "results/claims/bounds.csv"])
+def test_deleted_claims_are_filled_in_again_by_any_target(built, name):
+    before = (built.root / name).read_text()
+    (built.root / name).unlink()
     built.snakemake("quick")
-    assert table.read_text() == before
+    assert (built.root / name).read_text() == before
     built.snakemake("all", "resnet18", "kfac")
+
+
+def test_a_choice_follows_its_rule_even_without_snakemakes_records(tmp_path):
+    project = Project(tmp_path)
+    shared = {"problems": "digits", "steps": 2, "seeds": [0]}
+    for goal, lr in (("min", 0.1), ("max", 0.001)):
+        select = {"from": "tune", "metric": "training.loss", "over": "lr", "goal": goal}
+        methods = {"tune": {"lr": [0.001, 0.1]}, "race": {"select": select}}
+        project.configure(
+            {"experiments": {n: shared | {"methods": {"gd": m}} for n, m in methods.items()}}
+        )
+        project.snakemake("paper_tables/race.tex")
+        (choice,) = read_yaml(project.root / "results/selections/race.json").values()
+        assert choice["winner"] == f"lr = {lr}"
+        shutil.rmtree(project.root / ".snakemake")
 
 
 def test_a_choice_goes_through_its_checkpoint_only_if_it_may_have_changed(built):

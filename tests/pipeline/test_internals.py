@@ -64,7 +64,9 @@ def test_typed_config(snakemake, tmp_path):
     assert "{'typed': 2}" in snakemake("print(typed_config(workflow))", "", *options)
 
 
-@pytest.mark.parametrize("flags", [[], ["--forceall"], ["--forcerun", "one"], ["-R", "0.txt"]])
+@pytest.mark.parametrize(
+    "flags", [[], ["--forceall"], ["--forcerun", "one"], ["-R", "0.txt"], ["-f"]]
+)
 def test_is_forcing(snakemake, flags):
     output = snakemake("print('forcing:', is_forcing(workflow))", "", "-n", *flags)
     assert f"forcing: {bool(flags)}" in output

@@ -27,7 +27,8 @@ rule verdicts:
 # Rewrites the claims table, so that a target shows its verdicts without needing all the others.
 rule enter_verdicts:
     input:
-        "results/claims/{topic}.csv",
+        verdicts="results/claims/{topic}.csv",
+        code=lambda w: source_files(["effsharp.reporting.claims.table"]),
     output:
         touch(ENTERED),
     log:

@@ -19,6 +19,7 @@ from effsharp.planning.listing import workflow_file
 from effsharp.planning.locator import Locator
 from effsharp.planning.plan import Plan
 
+CLAIMS_FILES = multiext("paper_tables/claims", ".csv", ".tex", ".md")
 DOWNLOAD_OUTCOME = "results/downloads/{dataset}.txt"
 
 try:
@@ -31,7 +32,7 @@ except InputError as error:
 
 @cache
 def standing_choice(name):
-    found = choices.standing(PLAN, name, LOCATOR.contests(name))
+    found = choices.standing(PLAN, name, LOCATOR.evidence_files(name))
     return None if internals.is_forcing(workflow) else found
 
 
@@ -56,7 +57,8 @@ if IS_MAIN_PROCESS:
     atexit.register(TARGETS.print_remarks)
     for dataset in PLAN.data_files:  # a download that failed is tried again
         Path(DOWNLOAD_OUTCOME.format(dataset=dataset)).unlink(missing_ok=True)
-    if not Path("paper_tables/claims.csv").exists():  # and a deleted table is filled again
+    choices.discard_outdated(PLAN)
+    if not all(Path(file).exists() for file in CLAIMS_FILES):  # any target fills a deleted table
         for topic in TOPICS:
             Path(ENTERED.format(topic=topic)).unlink(missing_ok=True)
 

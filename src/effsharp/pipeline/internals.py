@@ -28,7 +28,8 @@ def typed_config(workflow: Any) -> Mapping[str, Any]:
 
 def is_forcing(workflow: Any) -> bool:
     """Whether the command line asks to redo jobs that are not stale."""
-    return bool(workflow.dag_settings.forceall or workflow.dag_settings.forcerun)
+    settings = workflow.dag_settings
+    return bool(settings.forceall or settings.forcerun or settings.forcetargets)
 
 
 def pending_jobs(dag: Any) -> list[tuple[str, list[str]]]:

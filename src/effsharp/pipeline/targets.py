@@ -30,7 +30,7 @@ class Targets:
         ]
 
     def verdicts(self, target: str) -> InputFunction:
-        """The marks that the target's verdicts are in the claims table."""
+        """The target's verdicts, and the marks that they are in the claims table."""
 
         def marks(wildcards: Any) -> list[str]:
             topics = self._build.topics_of(target)
@@ -38,7 +38,7 @@ class Targets:
                 table = f"{CLAIMS_TABLE}.csv"
                 logger.info(f"The verdicts go into {table}.", extra={"claims_table": table})
             self._reached |= {target, *(topic.name for topic in topics)}
-            return [ENTERED.format(topic=topic.name) for topic in topics]
+            return [file for t in topics for file in (t.verdicts, ENTERED.format(topic=t.name))]
 
         return marks
 

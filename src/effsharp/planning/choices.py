@@ -4,15 +4,15 @@ After a checkpoint, Snakemake checks every job a second time, even if none has r
 goes through its checkpoint only if something that it was made from has changed.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 from effsharp.experiments.own.paths import file_checksum
 from effsharp.experiments.result_file import RUNS_FOLDER
 from effsharp.experiments.sources import run_modules, source_files
 from effsharp.planning.plan import Plan, digest
+from effsharp.planning.selection import contests
 
 WINNERS = "results/selections/{experiment}.json"
 BASIS = "results/selections/{experiment}.basis"
@@ -20,21 +20,34 @@ BASIS = "results/selections/{experiment}.basis"
 _source_checksum = cache(file_checksum)
 
 
-def basis(plan: Plan, contests: Mapping[str, Mapping[str, Any]]) -> str:
-    """A digest of the contests, of their result files, and of the code that would redo them."""
-    results = [Path(f) for c in contests.values() for files in c["files"].values() for f in files]
-    live = (path for path in results if path.is_relative_to(RUNS_FOLDER))
-    modules = {
-        m for path in live for m in run_modules(plan.spec(f"{path.parent.name}/{path.stem}"))
-    }
-    code = [
-        _source_checksum(Path(f)) for f in source_files([*modules, "effsharp.planning.selection"])
-    ]
-    return digest([contests, code, [path.is_file() and file_checksum(path) for path in results]])
+def basis(plan: Plan, experiment: str, evidence: Iterable[str]) -> str:
+    """A digest of the contests, and one of their result files and the code that would redo them."""
+    results = list(map(Path, evidence))
+    live = (f"{p.parent.name}/{p.stem}" for p in results if p.is_relative_to(RUNS_FOLDER))
+    modules = {module for name in live for module in run_modules(plan.spec(name))}
+    code = [_source_checksum(Path(f)) for f in source_files([*modules, contests.__module__])]
+    content = [(path, path.is_file() and file_checksum(path)) for path in results]
+    return f"{_question(plan, experiment)} {digest([code, content])}"
 
 
-def standing(plan: Plan, experiment: str, contests: Mapping[str, Mapping[str, Any]]) -> str | None:
+def standing(plan: Plan, experiment: str, evidence: Iterable[str]) -> str | None:
     """The file of this experiment's winners, if they were chosen from what is here now."""
-    now = basis(plan, contests)
-    winners, then = (Path(name.format(experiment=experiment)) for name in (WINNERS, BASIS))
-    return str(winners) if winners.exists() and then.exists() and then.read_text() == now else None
+    winners = WINNERS.format(experiment=experiment)
+    is_current = basis(plan, experiment, evidence) == _stored_basis(experiment)
+    return winners if is_current and Path(winners).exists() else None
+
+
+def discard_outdated(plan: Plan) -> None:
+    """Remove the winners of other contests. Snakemake keeps them if it has lost its records."""
+    for name, experiment in plan.config.experiments.items():
+        if experiment.selects_from() and not _stored_basis(name).startswith(_question(plan, name)):
+            Path(WINNERS.format(experiment=name)).unlink(missing_ok=True)
+
+
+def _question(plan: Plan, experiment: str) -> str:
+    return digest(contests(plan.runs([experiment]), lambda run: run.path))
+
+
+def _stored_basis(experiment: str) -> str:
+    path = Path(BASIS.format(experiment=experiment))
+    return path.read_text() if path.exists() else ""
