@@ -1,11 +1,17 @@
 # Rebuilds and checks the papers. workflow/catalogue.yaml lists what each target holds.
 
+import atexit
+import gc
 import sys
 from pathlib import Path
 
 from snakemake.utils import min_version
 
 min_version("9.27")
+# Planning makes many objects and little garbage. At its usual pace the collector slows it.
+gc.freeze()
+gc.set_threshold(500_000)
+atexit.register(gc.freeze)
 
 # A checkout runs its own sources, so that what is tracked for staleness is what executes.
 ROOT = Path(str(workflow.current_basedir))

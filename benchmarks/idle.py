@@ -6,6 +6,7 @@ Call it in a workflow's folder, after a full build.
 """
 
 import argparse
+import os
 import re
 import statistics
 import subprocess
@@ -28,7 +29,11 @@ rule run:
 
 def snakemake(folder: Path, *arguments: str) -> str:
     command = [SNAKEMAKE, *arguments, "--cores", "2"]
-    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True)
+    # Snakemake's bytecode is cached, and so must ours be.
+    variables = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
+    done = subprocess.run(
+        command, cwd=folder, env=variables, capture_output=True, text=True, check=True
+    )
     return done.stdout + done.stderr
 
 

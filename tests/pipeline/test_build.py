@@ -158,7 +158,8 @@ def test_a_choice_follows_its_rule_even_without_snakemakes_records(tmp_path):
         project.snakemake("paper_tables/race.tex")
         (choice,) = read_yaml(project.root / "results/selections/race.json").values()
         assert choice["winner"] == f"lr = {lr}"
-        shutil.rmtree(project.root / ".snakemake")
+        for folder in (".snakemake", "paper_tables"):
+            shutil.rmtree(project.root / folder)
 
 
 def test_a_choice_goes_through_its_checkpoint_only_if_it_may_have_changed(built):

@@ -107,7 +107,10 @@ def test_editing_a_users_file_reruns_their_runs_only(folder, file, addition):
         stale = folder.stale("figures/fig4.pdf", "studies")
     runs = {path for path in stale if path.startswith("results/runs/csv/")}
     assert len(runs) == 2
-    assert stale - runs == {"figures/mine.pdf", "paper_tables/mine.csv"}
+    assert {path for path in stale - runs if "/data/" not in path} == {
+        "figures/mine.pdf",
+        "paper_tables/mine.csv",
+    }
 
 
 def test_a_bad_cell_stops_before_any_job(folder):

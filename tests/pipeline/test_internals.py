@@ -68,7 +68,7 @@ def test_typed_config(snakemake, tmp_path):
     "flags", [[], ["--forceall"], ["--forcerun", "one"], ["-R", "0.txt"], ["-f"]]
 )
 def test_is_forcing(snakemake, flags):
-    output = snakemake("print('forcing:', is_forcing(workflow))", "", "-n", *flags)
+    output = snakemake("", "onstart: print('forcing:', is_forcing(workflow))", *flags)
     assert f"forcing: {bool(flags)}" in output
 
 

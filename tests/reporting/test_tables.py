@@ -36,7 +36,7 @@ def test_names_stay_text(tmp_path):
     data = pd.DataFrame({"name": [name], "value": [1 / 3]})
     Table("Title", "Note", data, {"Name": data["name"]}).save(str(tmp_path / "table"))
     assert r"| a\|b \*c\* \<i> \\input{x} \$y\$ |" in (tmp_path / "table.md").read_text()
-    assert r"\textbackslash{}input\{x\} \$y\$" in (tmp_path / "table.tex").read_text()
+    assert r"{\textbackslash}input\{x\} \$y\$" in (tmp_path / "table.tex").read_text()
     pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "table.csv"), data, check_exact=True)
 
 

@@ -1,6 +1,5 @@
 # The plan: the runs that the config asks for, and what reads them.
 
-import atexit
 import re
 from functools import cache
 
@@ -57,7 +56,7 @@ if IS_MAIN_PROCESS:
     atexit.register(TARGETS.print_remarks)
     for dataset in PLAN.data_files:  # a download that failed is tried again
         Path(DOWNLOAD_OUTCOME.format(dataset=dataset)).unlink(missing_ok=True)
-    choices.discard_outdated(PLAN)
+    choices.mark_outdated(PLAN)
     if not all(Path(file).exists() for file in CLAIMS_FILES):  # any target fills a deleted table
         for topic in TOPICS:
             Path(ENTERED.format(topic=topic)).unlink(missing_ok=True)

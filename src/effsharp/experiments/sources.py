@@ -34,8 +34,7 @@ def run_modules(spec: RunSpec) -> list[str]:
 
 def source_files(modules: Iterable[str]) -> list[str]:
     """The files of these modules and of all of ours that they import, directly or not."""
-    files = filter(None, map(module_file, modules))
-    return sorted(map(portable, with_imports(files, _our_imports)))
+    return sorted(set().union(*map(_closure, modules)))
 
 
 def script_file(module: str) -> str:
@@ -53,6 +52,14 @@ def write_checksums(files: Iterable[str], output: str) -> None:
 def portable(path: Path) -> str:
     """Relative where possible, so that moving the project folder makes nothing stale."""
     return os.path.relpath(path) if path.absolute().is_relative_to(Path.cwd()) else str(path)
+
+
+@cache
+def _closure(module: str) -> set[str]:
+    return set(map(_portable, with_imports(filter(None, [module_file(module)]), _our_imports)))
+
+
+_portable = cache(portable)
 
 
 @cache

@@ -4,6 +4,7 @@ After a checkpoint, Snakemake checks every job a second time, even if none has r
 goes through its checkpoint only if something that it was made from has changed.
 """
 
+import os
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
@@ -37,11 +38,12 @@ def standing(plan: Plan, experiment: str, evidence: Iterable[str]) -> str | None
     return winners if is_current and Path(winners).exists() else None
 
 
-def discard_outdated(plan: Plan) -> None:
-    """Remove the winners of other contests. Snakemake keeps them if it has lost its records."""
-    for name, experiment in plan.config.experiments.items():
-        if experiment.selects_from() and not _stored_basis(name).startswith(_question(plan, name)):
-            Path(WINNERS.format(experiment=name)).unlink(missing_ok=True)
+def mark_outdated(plan: Plan) -> None:
+    """Date back the winners of other contests, which Snakemake keeps if it has lost its records."""
+    for name in plan.experiments:
+        winners = Path(WINNERS.format(experiment=name))
+        if winners.exists() and not _stored_basis(name).startswith(_question(plan, name)):
+            os.utime(winners, (1, 1))
 
 
 def _question(plan: Plan, experiment: str) -> str:

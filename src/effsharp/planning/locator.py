@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -55,6 +55,7 @@ class Locator:
         self._archive = Archive()
         self._faults: dict[str, Fault | None] = {}
         self._stand_ins: dict[str, str | None] = {}
+        self._places = cache(lambda experiment: list(self._find_places(experiment)))
         self.archived: set[str] = set()
         """The archived files that have been given out so far."""
 
@@ -121,7 +122,7 @@ class Locator:
         candidates = (run.candidate for run in self._plan.runs([experiment]) if run.candidate)
         return list({rival.path: rival for c in candidates for rival in c.evidence}.values())
 
-    def _places(self, experiment: str) -> Iterator[tuple[PlannedRun, str | Obstacle]]:
+    def _find_places(self, experiment: str) -> Iterator[tuple[PlannedRun, str | Obstacle]]:
         """Each run that takes place, with its result file or the reason that it has none."""
         evidence = map(self._locate, self._evidence(experiment))
         if undecided := next((place for place in evidence if isinstance(place, Obstacle)), None):

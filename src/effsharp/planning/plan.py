@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable, Mapping
-from functools import cached_property
+from functools import cache, cached_property
 
 from effsharp.errors import InputError
 from effsharp.experiments.sources import run_modules, source_files
@@ -69,20 +69,20 @@ class Plan:
     def code_name(self, run: str) -> str:
         """A name for the code of this run. Runs that name the same modules share it."""
         spec = self.spec(run)
-        return _named(spec.optimizer.name, run_modules(spec))
+        return _named(spec.optimizer.name, tuple(run_modules(spec)))
 
     def data_names(self, run: str) -> list[str]:
         """A name for the content of this run's data files. None if its code draws the data."""
         data = self.spec(run).data
         return [_named(data.name, sums)] if (sums := self._checksums[data]) else []
 
-    def data_checksums(self, data_name: str) -> object:
+    def data_checksums(self, data_name: str) -> str:
         return next(s for data, s in self._checksums.items() if _named(data.name, s) == data_name)
 
     @cached_property
-    def _checksums(self) -> dict[Data, object]:
+    def _checksums(self) -> dict[Data, str]:
         identities = {data: data.identity() for data in {s.data for s in self.specs.values()}}
-        return {data: i.get("source") or i.get("checksum") for data, i in identities.items()}
+        return {d: str(i.get("source") or i.get("checksum") or "") for d, i in identities.items()}
 
     def code_of_gpu_candidates(self, experiment: str) -> list[str]:
         runs = (r for r in self.runs([experiment]) if r.candidate and r.spec.device == "cuda")
@@ -100,5 +100,6 @@ def digest(value: object) -> str:
     return hashlib.sha256(repr(value).encode()).hexdigest()[:16]
 
 
+@cache
 def _named(name: str, content: object) -> str:
     return f"{name}_{digest(content)[:8]}"

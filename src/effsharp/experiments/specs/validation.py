@@ -21,12 +21,10 @@ class Schema(BaseModel):
     @classmethod
     def _booleans_are_not_numbers(cls, value: Any, info: ValidationInfo) -> Any:
         # YAML reads `yes` and `off` as booleans, which pydantic would turn into 1 and 0.
+        if bool not in map(type, as_list(value)):
+            return value
         annotation = cls.model_fields[str(info.field_name)].annotation
-        values = value if isinstance(value, list | tuple) else [value]
-        if any(isinstance(v, bool) for v in values) and bool not in (
-            annotation,
-            *get_args(annotation),
-        ):
+        if bool not in (annotation, *get_args(annotation)):
             raise ValueError("a yes/no value is not allowed here")
         return value
 
