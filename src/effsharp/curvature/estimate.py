@@ -19,6 +19,7 @@ class Estimate:
         samples: The number of examples behind the curvature.
         vector: The unit eigenvector, flat over the trainable parameters in the model's order.
         spread: If requested, the standard error of `value` due to the choice of examples.
+        derivatives: Where the products came from: "autograd", or finite "differences".
     """
 
     value: float
@@ -28,6 +29,7 @@ class Estimate:
     samples: int
     vector: Tensor | None = field(default=None, repr=False, compare=False)
     spread: float | None = None
+    derivatives: str = "autograd"
 
     def __float__(self) -> float:
         return self.value
@@ -36,7 +38,8 @@ class Estimate:
 def warn_unconverged(what: str, value: float, error: float, tol: float) -> None:
     warn(
         f"{what} did not converge to tol={tol:g}: {value:.6g} ± {error:.2g}. Raise max_steps or "
-        "loosen tol. If the error does not fall, the model's precision is too low for this tol "
-        "and damping, or the preconditioner is not symmetric.",
+        "loosen tol. If the error does not fall, the model's precision, or that of finite "
+        "differences, is too low for this tol and damping, or the preconditioner is not symmetric. "
+        "model.double() gives more.",
         ConvergenceWarning,
     )

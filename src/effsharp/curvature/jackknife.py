@@ -2,12 +2,13 @@
 
 import math
 import statistics
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.utils.rnn import PackedSequence
 
 from effsharp.curvature.products.batches import Batch
 from effsharp.curvature.products.objective import Objective
@@ -22,6 +23,7 @@ def jackknife_error(
         raise ValueError(
             f"spread must be a number of groups from 2 to {objective.samples}, got {groups!r}"
         )
+    objective.require_count("the spread")
     values = [measure(_Without(objective, group, groups)) for group in range(groups)]
     return math.sqrt((groups - 1) * statistics.pvariance(values))
 
@@ -33,18 +35,32 @@ class _Without:
     groups: int
 
     def __iter__(self) -> Iterator[tuple[Any, Any]]:
-        seen = 0
-        for batch in self.objective.batches():
-            keep = torch.arange(seen, seen + batch.size) % self.groups != self.group
-            seen += batch.size
+        seen, objective = 0, self.objective
+        for batch, size in zip(objective.batches(), objective.sizes, strict=True):
+            if batch.rows != size or any(
+                isinstance(x, PackedSequence) for x in _parts(batch.inputs)
+            ):
+                raise ValueError(
+                    "spread leaves out examples by their rows, but the inputs have none for each"
+                )
+            keep = torch.arange(seen, seen + size) % self.groups != self.group
+            seen += size
             yield _select(batch, keep)
+
+
+def _parts(inputs: Any) -> list[Any]:
+    is_sequence = isinstance(inputs, tuple | list)
+    return [
+        inputs,
+        *(inputs.values() if isinstance(inputs, Mapping) else inputs if is_sequence else ()),
+    ]
 
 
 def _select(batch: Batch, keep: Tensor) -> tuple[Any, Any]:
     def select(tensor: Tensor) -> Tensor:
-        if tensor.ndim == 0 or len(tensor) % batch.size:
+        if tensor.ndim == 0 or len(tensor) % len(keep):
             return tensor
         # Targets may be flattened over a sequence, with several rows for each example.
-        return tensor[keep.repeat_interleave(len(tensor) // batch.size)]
+        return tensor[keep.repeat_interleave(len(tensor) // len(keep))]
 
     return map_tensors(select, batch.inputs), map_tensors(select, batch.target)

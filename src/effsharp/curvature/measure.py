@@ -9,8 +9,9 @@ from effsharp.curvature.estimate import Estimate, warn_unconverged
 from effsharp.curvature.jackknife import jackknife_error
 from effsharp.curvature.preconditioners.choice import PreconditionerChoice, build_pencil
 from effsharp.curvature.products.batches import Data
+from effsharp.curvature.products.forward import Examples
 from effsharp.curvature.products.losses import LossFunction, Reduction
-from effsharp.curvature.products.objective import Objective
+from effsharp.curvature.products.objective import Derivatives, Objective
 from effsharp.curvature.solvers.lanczos import MAX_STEPS, Eigenpair, Lanczos
 
 
@@ -23,6 +24,8 @@ def sharpness(
     start: Tensor | None = None,
     seed: int = 0,
     reduction: Reduction = None,
+    examples: Examples = None,
+    derivatives: Derivatives = "auto",
     max_steps: int = MAX_STEPS,
     spread: int | None = None,
 ) -> Estimate:
@@ -39,6 +42,8 @@ def sharpness(
         start=start,
         seed=seed,
         reduction=reduction,
+        examples=examples,
+        derivatives=derivatives,
         max_steps=max_steps,
         spread=spread,
     )
@@ -55,6 +60,8 @@ def effective_sharpness(
     start: Tensor | None = None,
     seed: int = 0,
     reduction: Reduction = None,
+    examples: Examples = None,
+    derivatives: Derivatives = "auto",
     max_steps: int = MAX_STEPS,
     spread: int | None = None,
 ) -> Estimate:
@@ -72,6 +79,9 @@ def effective_sharpness(
         seed: Fixes the solver's start, dropout masks, shuffling and augmentation.
         reduction: How a loss that is not built in combines examples: "mean" (the default), "sum",
             or a function from a batch's target to the denominator of its mean.
+        examples: `examples(inputs, target)` counts a batch's examples, where shapes do not tell.
+        derivatives: "auto" checks autograd's second derivatives where they are in doubt, and takes
+            finite differences if they are wrong. "autograd" and "differences" leave no choice.
         max_steps: The most Lanczos steps to take.
         spread: A number of groups k. Fills `Estimate.spread` by k more solves, each without one.
     """
@@ -83,13 +93,16 @@ def effective_sharpness(
             return as_estimate(solver.extreme("largest", start), solver, objective)
 
     require_positive(tol=tol)
-    objective = Objective(model, loss_fn, data, reduction, seed)
+    objective = Objective(model, loss_fn, data, reduction, seed, examples, derivatives, tol)
     estimate = measure(objective, start)
     if spread is None:
         return estimate
 
     def on_subset(subset: Data) -> float:
-        return measure(Objective(model, loss_fn, subset, reduction, seed), estimate.vector).value
+        part = Objective(
+            model, loss_fn, subset, reduction, seed, examples, objective.derivatives, tol
+        )
+        return measure(part, estimate.vector).value
 
     return dataclasses.replace(estimate, spread=jackknife_error(objective, spread, on_subset))
 
@@ -101,5 +114,11 @@ def as_estimate(pair: Eigenpair, solver: Lanczos, objective: Objective) -> Estim
     pencil = solver.pencil
     vector = pencil.to_weights(pair.vectors[0])
     return Estimate(
-        pair.value, pair.error, pair.converged, pencil.products, objective.samples, vector
+        pair.value,
+        pair.error,
+        pair.converged,
+        pencil.products,
+        objective.samples,
+        vector,
+        derivatives=objective.derivatives,
     )

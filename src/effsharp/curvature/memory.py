@@ -1,5 +1,6 @@
 """Refuse an allocation that cannot succeed, before it is tried."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import psutil
@@ -7,18 +8,40 @@ import torch
 
 # Asking the system costs more than a small allocation does.
 _ALWAYS_FITS = 2**26
-_CGROUP_LIMIT = Path("/sys/fs/cgroup/memory.max")
+_MEMBERSHIP, _CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+# By version: the limit's file, and the counters of what cannot be reclaimed, as page cache can.
+_VERSION_2 = "memory.max", ("anon", "shmem")
+_VERSION_1 = "memory.limit_in_bytes", ("total_rss", "total_shmem")
 
 
 def available_bytes(device: torch.device) -> int:
     if device.type == "cuda":
         cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
         return torch.cuda.mem_get_info(device)[0] + cached
-    available = psutil.virtual_memory().available
-    # Inside a container the host's free memory overstates what this process may take.
-    if _CGROUP_LIMIT.exists() and (limit := _CGROUP_LIMIT.read_text().strip()).isdigit():
-        available = min(available, int(limit) - psutil.Process().memory_info().rss)
-    return available
+    # In a container or a cluster's job, the host's free memory overstates what may be taken.
+    return min([psutil.virtual_memory().available, *_room_in_cgroups()])
+
+
+def _room_in_cgroups() -> Iterator[int]:
+    """Of each group above this process that has a limit, as any of them may be the tightest."""
+    for line in _read(_MEMBERSHIP).splitlines():
+        _, controllers, path = line.split(":", 2)
+        if controllers and "memory" not in controllers.split(","):
+            continue
+        limit_file, counters = _VERSION_1 if controllers else _VERSION_2
+        own = Path(path.lstrip("/"))
+        for folder in (_CGROUPS / controllers / group for group in (own, *own.parents)):
+            if (limit := _read(folder / limit_file).strip()).isdigit():
+                usage = dict(map(str.split, _read(folder / "memory.stat").splitlines()))
+                used = sum(int(usage.get(counter, 0)) for counter in counters)
+                yield max(int(limit) - (used or psutil.Process().memory_info().rss), 0)
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text()
+    except OSError:
+        return ""
 
 
 def require_memory(size: int, device: torch.device, what: str, remedy: str) -> None:

@@ -18,8 +18,10 @@ from effsharp.curvature.estimate import Estimate
 from effsharp.curvature.measure import as_estimate
 from effsharp.curvature.preconditioners.choice import PreconditionerChoice, build_pencil
 from effsharp.curvature.products.batches import Data
+from effsharp.curvature.products.forward import Examples
 from effsharp.curvature.products.losses import LossFunction, Reduction
-from effsharp.curvature.products.objective import MATRICES, Matrix, Objective
+from effsharp.curvature.products.objective import Derivatives, Objective
+from effsharp.curvature.products.passes import MATRICES, Matrix
 from effsharp.curvature.solvers.lanczos import MAX_STEPS, End, Lanczos, private_generator
 from effsharp.curvature.solvers.quadrature import Density, estimate_density
 from effsharp.curvature.solvers.trace import estimate_trace
@@ -46,9 +48,11 @@ class Curvature:
         *,
         seed: int = 0,
         reduction: Reduction = None,
+        examples: Examples = None,
+        derivatives: Derivatives = "auto",
     ) -> None:
         require_choice("matrix", matrix, MATRICES)
-        self._objective = Objective(model, loss_fn, data, reduction, seed)
+        self._objective = Objective(model, loss_fn, data, reduction, seed, examples, derivatives)
         self._pencil = build_pencil(self._objective, matrix, preconditioner, damping)
         self.shape = (self._objective.layout.size,) * 2
 
@@ -71,13 +75,15 @@ class Curvature:
         generator = private_generator(self._objective.seed)
         with self._objective.isolation:
             value, error, converged = estimate_trace(self._pencil, tol, max_probes, generator)
+        error += self._objective.difference_error * abs(value)
         if not converged:
             warn(
                 f"the trace did not converge to tol={tol:g}: {value:.6g} ± {error:.2g}. "
                 "Raise max_probes or loosen tol.",
                 ConvergenceWarning,
             )
-        return Estimate(value, error, converged, self._pencil.products, self._objective.samples)
+        counts = self._pencil.products, self._objective.samples
+        return Estimate(value, error, converged, *counts, derivatives=self._objective.derivatives)
 
     def density(self, probes: int = 8, steps: int = 64) -> Density:
         """The distribution of the eigenvalues, at the cost of `probes` · `steps` products."""

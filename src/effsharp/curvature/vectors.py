@@ -1,6 +1,7 @@
 """Flat vectors over a list of parameters, and inner products that stay accurate at any length."""
 
 import functools
+import math
 from collections.abc import Iterable, Sequence
 
 import torch
@@ -58,6 +59,10 @@ def dot(a: Tensor, b: Tensor) -> float:
         return torch.dot(a.double(), b.double()).item()
     pairs = zip(a.split(PIECE), b.split(PIECE), strict=True)
     return torch.stack([torch.dot(x.double(), y.double()) for x, y in pairs]).sum().item()
+
+
+def norm(vector: Tensor) -> float:
+    return math.sqrt(dot(vector, vector))
 
 
 def dots(rows: Tensor, vector: Tensor) -> Tensor:

@@ -8,7 +8,13 @@ from typing import TYPE_CHECKING, Any, Self
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from effsharp.curvature.errors import NonFiniteError, require_count, require_positive, warn
+from effsharp.curvature.errors import (
+    NonFiniteError,
+    require_choice,
+    require_count,
+    require_positive,
+    warn,
+)
 from effsharp.curvature.estimate import Estimate
 from effsharp.curvature.measure import as_estimate
 from effsharp.curvature.preconditioners.choice import build_pencil
@@ -19,9 +25,10 @@ from effsharp.curvature.preconditioners.of_optimizers import (
     stability_threshold,
 )
 from effsharp.curvature.products.batches import Data, as_batches
+from effsharp.curvature.products.forward import Examples
 from effsharp.curvature.products.isolation import substituted
 from effsharp.curvature.products.losses import Loss, LossFunction, Reduction
-from effsharp.curvature.products.objective import Objective
+from effsharp.curvature.products.objective import DERIVATIVES, Derivatives, Objective
 from effsharp.curvature.solvers.lanczos import MAX_STEPS, Lanczos
 from effsharp.curvature.solvers.tracking import Tracker
 from effsharp.curvature.vectors import trainable
@@ -46,6 +53,7 @@ _BLANK_ROW: Row = {
     "converged": False,
     "products": 0,
     "samples": 0,
+    "differences": False,
 }
 
 
@@ -59,7 +67,7 @@ class Monitor:
     Args:
         callback: Called with each new row, a flat dict of numbers.
         raw_sharpness: Whether to solve for λ_max(H) too, where that takes a solve of its own.
-        tol, seed, reduction, max_steps: As for `effective_sharpness`.
+        tol, seed, reduction, examples, derivatives, max_steps: As for `effective_sharpness`.
 
     Attributes:
         rows: The rows so far.
@@ -79,14 +87,19 @@ class Monitor:
         tol: float = 1e-3,
         seed: int = 0,
         reduction: Reduction = None,
+        examples: Examples = None,
+        derivatives: Derivatives = "auto",
         max_steps: int = MAX_STEPS,
     ) -> None:
         require_count(every=every, max_steps=max_steps)
         require_positive(tol=tol)
+        require_choice("derivatives", derivatives, DERIVATIVES)
         require_supported(optimizer)
         Loss(loss_fn, reduction)  # a bad loss is refused here, not in the middle of training
         data = as_batches(probe_data)
-        self._objective = lambda: Objective(model, loss_fn, data, reduction, seed)
+        self._objective = lambda: Objective(
+            model, loss_fn, data, reduction, seed, examples, derivatives, tol
+        )
         self._model, self._optimizer, self._every = model, optimizer, every
         self._callback, self._raw_sharpness = callback, raw_sharpness
         self._tol, self._max_steps = tol, max_steps
@@ -151,6 +164,7 @@ class Monitor:
     def _measure(self, row: Row) -> None:
         objective = self._objective()
         row.update(loss=objective.value(), samples=objective.samples)
+        row["differences"] = objective.differences is not None
         effective = self._solve("s_eff", objective, self._optimizer)
         solves = [effective]
         if is_unpreconditioned(self._optimizer, objective.layout):

@@ -22,9 +22,10 @@ from effsharp.curvature.preconditioners.kronecker import (
     kronecker_layers,
 )
 from effsharp.curvature.products.batches import Batch
+from effsharp.curvature.products.forward import count_examples
+from effsharp.curvature.products.kernels import full_float32
 from effsharp.curvature.products.layers import LayerCall, recording
 from effsharp.curvature.products.losses import Loss, LossFunction
-from effsharp.curvature.products.precision import full_float32
 from effsharp.curvature.vectors import Layout, trainable
 from effsharp.optim.clipping import clip_factor
 
@@ -109,7 +110,7 @@ class KFAC(Optimizer):
         (group,) = self.param_groups
         layout = Layout(group["params"])
         batch = Batch.of((x, y))
-        if batch.size == 0:
+        if batch.is_empty:
             raise ValueError("the batch is empty")
         rebuild = group["step"] % group["period"] == 0
         check = rebuild or layout.device.type == "cpu"
@@ -120,7 +121,8 @@ class KFAC(Optimizer):
             if check:
                 require_finite_loss(loss.item())
             if calls is not None:
-                self._rebuild(calls, getattr(output, "logits", output), batch.size)
+                logits = getattr(output, "logits", output)
+                self._rebuild(calls, logits, count_examples(batch, logits) or batch.rows)
             gradients = torch.autograd.grad(loss, layout.parameters, allow_unused=True)
         with full_float32():
             direction = self._solver(layout).solve(layout.flatten(gradients))

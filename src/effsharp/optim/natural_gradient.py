@@ -59,10 +59,10 @@ class NaturalGradient(Optimizer):
         (group,) = self.param_groups
         layout = Layout(group["params"])
         batch = Batch.of((x, y))
-        if batch.size == 0:
+        if batch.is_empty:
             raise ValueError("the batch is empty")
         with torch.enable_grad():
-            graph = Graph(self._model, self._loss, batch, layout, record=True)
+            graph = Graph.of(self._model, self._loss, batch, layout)
             metric = self._damped_fisher(graph, group["fisher"], group["damping"])
             direction = metric.solve(graph.gradient())
         if group["clip"] is not None:

@@ -256,4 +256,4 @@ def test_streaming_holds_a_bounded_number_of_batches():
 
     model.register_forward_hook(count)
     Curvature(model, loss_fn, cut(data, *[1] * 12)) @ torch.ones(31)
-    assert alive == [0] * 12
+    assert alive == [0] * 24  # the census, and the product

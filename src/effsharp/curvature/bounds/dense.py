@@ -1,7 +1,8 @@
 """Whole curvature matrices, and the bounds that need whole spectra. For small models only."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import torch
 from torch import Tensor, nn
@@ -9,12 +10,15 @@ from torch import Tensor, nn
 from effsharp.curvature.errors import NonFiniteError, require_choice, require_positive
 from effsharp.curvature.memory import require_memory
 from effsharp.curvature.products.batches import Data
+from effsharp.curvature.products.forward import Examples
 from effsharp.curvature.products.losses import LossFunction, Reduction
-from effsharp.curvature.products.objective import Matrix, Objective
+from effsharp.curvature.products.objective import Derivatives, Objective
+from effsharp.curvature.products.passes import Matrix
 from effsharp.curvature.progress import Progress
 
 # Columns times examples in one batched product: enough to amortise Python, and still in cache.
 _BATCHED_EXAMPLES = 2**13
+_TOL = 1e-7  # of finite differences
 
 
 class DenseCurvature:
@@ -51,24 +55,32 @@ class DenseCurvature:
     def _matrix(self, name: Matrix) -> Tensor:
         self._require_memory(2)
         objective, layout = self._objective, self._objective.layout
+        objective.require_matrix(name)
         with objective.isolation, Progress(name, "columns") as progress:
             matrix = layout.zeros().new_zeros(layout.size, layout.size)
-            for graph in objective.graphs():
-                product = getattr(graph, name)
-                product(layout.zeros())  # builds the graphs that it keeps, outside vmap
-                step = max(1, min(_BATCHED_EXAMPLES // graph.size, 256))
-                for start in range(0, layout.size, step):
-                    rows = matrix[start : start + step]
-                    units = torch.zeros_like(rows)
-                    units.diagonal(start).fill_(1)
-                    try:
-                        rows += torch.vmap(product)(units)
-                    except RuntimeError:  # some backward functions cannot be batched
-                        rows += torch.stack([product(unit) for unit in units])
-                    progress.advance(len(rows))
+            if objective.differences is None:
+                for graph in objective.graphs():
+                    step = max(1, min(_BATCHED_EXAMPLES // graph.size, 256))
+                    _add_columns(matrix, getattr(graph, name), step, progress)
+            else:
+                _add_columns(matrix, partial(objective.product, name), None, progress)
         if not matrix.isfinite().all():
             raise NonFiniteError(f"the {name} matrix is not finite")
         return (matrix + matrix.T).div_(2)
+
+
+def _add_columns(
+    matrix: Tensor, product: Callable[[Tensor], Tensor], batched: int | None, progress: Progress
+) -> None:
+    product(torch.zeros_like(matrix[0]))  # builds the graphs that it keeps, outside vmap
+    for index, rows in enumerate(matrix.split(batched or 1)):
+        units = torch.zeros_like(rows)
+        units.diagonal(index * (batched or 1)).fill_(1)
+        try:
+            rows += torch.vmap(product)(units) if batched else product(units[0])
+        except RuntimeError:  # some backward functions cannot be batched
+            rows += torch.stack([product(unit) for unit in units])
+        progress.advance(len(rows))
 
 
 def dense_curvature(
@@ -78,9 +90,13 @@ def dense_curvature(
     *,
     seed: int = 0,
     reduction: Reduction = None,
+    examples: Examples = None,
+    derivatives: Derivatives = "auto",
 ) -> DenseCurvature:
     """The d × d curvature matrices, differentiated in float64 whatever the model's precision."""
-    return DenseCurvature(Objective(model, loss_fn, data, reduction, seed, torch.float64))
+    return DenseCurvature(
+        Objective(model, loss_fn, data, reduction, seed, examples, derivatives, _TOL, torch.float64)
+    )
 
 
 @dataclass(frozen=True)

@@ -9,11 +9,14 @@ from torch import Tensor, nn
 
 from effsharp.curvature.errors import require_choice, require_positive
 from effsharp.curvature.estimate import warn_unconverged
+from effsharp.curvature.preconditioners.audit import Audit
 from effsharp.curvature.preconditioners.choice import FISHERS, Fisher, damped_fisher, row_count
 from effsharp.curvature.preconditioners.fisher import DampedFisher
 from effsharp.curvature.products.batches import Data
+from effsharp.curvature.products.forward import Examples
 from effsharp.curvature.products.losses import LossFunction, Reduction
-from effsharp.curvature.products.objective import Matrix, Objective
+from effsharp.curvature.products.objective import Derivatives, Objective
+from effsharp.curvature.products.passes import Matrix
 from effsharp.curvature.progress import Progress
 from effsharp.curvature.solvers.conjugate_gradients import ConjugateGradients
 from effsharp.curvature.solvers.lanczos import MAX_STEPS, Eigenpair, Lanczos
@@ -65,6 +68,8 @@ def stability_bounds(
     *,
     seed: int = 0,
     reduction: Reduction = None,
+    examples: Examples = None,
+    derivatives: Derivatives = "auto",
     max_steps: int = MAX_STEPS,
 ) -> Bounds:
     """Measure S_eff, ε, δ and μ_min, with F the "empirical_fisher" or "gauss_newton".
@@ -73,7 +78,7 @@ def stability_bounds(
     """
     require_choice("fisher", fisher, FISHERS)
     require_positive(damping=damping, tol=tol)
-    objective = Objective(model, loss_fn, data, reduction, seed)
+    objective = Objective(model, loss_fn, data, reduction, seed, examples, derivatives, tol)
     solves = _Solves(objective, fisher, tol, max_steps)
     with objective.isolation:
         metric = damped_fisher(objective, fisher, damping)
@@ -119,7 +124,8 @@ class _Solves:
 
     def effective_sharpness(self, metric: DampedFisher | ConjugateGradients) -> float:
         product = functools.partial(self.objective.product, "hessian")
-        solver = self._solver(Pencil(product, self.objective.layout, metric))
+        audit = Audit(self.objective, "hessian", self.fisher, metric.damping)
+        solver = self._solver(Pencil(product, self.objective.layout, metric, audit))
         return self._checked("S_eff", solver.extreme("largest"))
 
     def distance(self, name: str, first: Matrix, second: Matrix, scale: float) -> float:
@@ -133,9 +139,10 @@ class _Solves:
             )
 
         # A difference is known no better than its terms are.
-        floor = 32 * torch.finfo(self.objective.layout.dtype).eps * scale
-        solver = self._solver(Pencil(difference, self.objective.layout), floor)
-        return abs(self._checked(name, solver.extreme("magnitude")))
+        unknown = 4 * self.objective.difference_error * scale
+        floor = 32 * torch.finfo(self.objective.layout.dtype).eps * scale + 8 * unknown
+        pencil = Pencil(difference, self.objective.layout, audit=lambda *_: unknown)
+        return abs(self._checked(name, self._solver(pencil, floor).extreme("magnitude")))
 
     def smallest_eigenvalue(self, metric: DampedFisher | ConjugateGradients) -> float:
         if isinstance(metric, DampedFisher):

@@ -5,10 +5,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
+import torch
 from torch import Tensor
 from torch.optim import Optimizer
 
 from effsharp.curvature.errors import require_choice, require_positive
+from effsharp.curvature.preconditioners.audit import Audit
 from effsharp.curvature.preconditioners.fisher import DampedFisher, block_fisher, diagonal_fisher
 from effsharp.curvature.preconditioners.of_optimizers import optimizer_preconditioner
 from effsharp.curvature.preconditioners.per_example import (
@@ -18,7 +20,8 @@ from effsharp.curvature.preconditioners.per_example import (
     output_hessian_roots,
 )
 from effsharp.curvature.preconditioners.rows import Rows
-from effsharp.curvature.products.objective import Matrix, Objective
+from effsharp.curvature.products.objective import Objective
+from effsharp.curvature.products.passes import Matrix
 from effsharp.curvature.solvers.conjugate_gradients import ConjugateGradients
 from effsharp.curvature.solvers.pencil import Pencil
 from effsharp.curvature.solvers.preconditioner import Preconditioner
@@ -37,7 +40,8 @@ def build_pencil(
     objective: Objective, matrix: Matrix, choice: PreconditionerChoice | None, damping: float
 ) -> Pencil:
     product = functools.partial(objective.product, matrix)
-    return Pencil(product, objective.layout, _preconditioner(objective, choice, damping))
+    audit = Audit(objective, matrix, choice if isinstance(choice, str) else None, damping)
+    return Pencil(product, objective.layout, _preconditioner(objective, choice, damping), audit)
 
 
 def _preconditioner(
@@ -55,6 +59,8 @@ def _preconditioner(
         return _UserSolve(choice, layout)
     require_choice("preconditioner, unless an optimizer or a solve,", choice, NAMES)
     require_positive(damping=damping)
+    if choice != "gauss_newton":
+        objective.require_count(f"the preconditioner {choice!r}")
     with objective.isolation:
         if choice == "kfac":
             return _kronecker(objective, damping)
@@ -71,6 +77,7 @@ def damped_fisher(
     objective: Objective, fisher: Fisher, damping: float
 ) -> DampedFisher | ConjugateGradients:
     """F + γI: factorised where its rank and the memory allow, and otherwise solved iteratively."""
+    objective.require_matrix(fisher)
     count = row_count(objective, fisher)
     if min(count, objective.layout.size) <= MAX_EXACT_RANK:
         try:
@@ -102,13 +109,19 @@ def _kronecker(objective: Objective, damping: float) -> Preconditioner:
     )
 
     layers = kronecker_layers(objective.model)
-    sums = FactorSums(layers)
+    sums = FactorSums(layers, torch.float64)  # or rounding would rival a small damping
     for graph in objective.graphs(record=True):
         calls = graph.calls or []
         sums.add_inputs(calls, 1 / objective.samples)
         for root in output_hessian_roots(graph):
             sums.add_gradients(calls, graph.outputs, graph.like_outputs(root), 1.0)
-    return KroneckerPreconditioner(layers, sums.inverses(damping), objective.layout)
+    for batch, weight in objective.weighted_batches() if objective.has_unlabelled_batch else ():
+        if not weight:  # its inputs count, as they would in one batch with the rest
+            sums.add_inputs(
+                objective.forward(batch, record=True).calls or [], 1 / objective.samples
+            )
+    wide = Layout(objective.layout.parameters, torch.float64)
+    return KroneckerPreconditioner(layers, sums.inverses(damping), wide)
 
 
 @dataclass(frozen=True)

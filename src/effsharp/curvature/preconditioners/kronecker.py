@@ -15,9 +15,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from effsharp.curvature.backward import pull_back
 from effsharp.curvature.errors import NonFiniteError, warn
 from effsharp.curvature.memory import require_memory
-from effsharp.curvature.products.graph import pull_back
 from effsharp.curvature.products.layers import LayerCall
 from effsharp.curvature.vectors import Layout
 
@@ -51,13 +51,18 @@ def kronecker_layers(model: nn.Module) -> list[nn.Module]:
 
 
 class FactorSums:
-    """Running sums of A = aaᵀ over layer inputs and B = δδᵀ over gradients at layer outputs."""
+    """Running sums of A = aaᵀ over layer inputs and B = δδᵀ over gradients at layer outputs.
 
-    def __init__(self, layers: Sequence[nn.Module]) -> None:
+    They are kept in at least the precision `dtype`.
+    """
+
+    def __init__(self, layers: Sequence[nn.Module], dtype: torch.dtype = torch.float32) -> None:
+        self._dtype = dtype
         self._sums: dict[Any, dict[str, Tensor]] = {layer: {} for layer in layers}
         weights = [layer.get_parameter("weight") for layer in layers]
+        entries = sum(len(w) ** 2 + w[0].numel() ** 2 for w in weights if w.ndim > 1)
         require_memory(
-            sum(3 * w.itemsize * (len(w) ** 2 + w[0].numel() ** 2) for w in weights if w.ndim > 1),
+            3 * entries * max(dtype.itemsize, weights[0].itemsize),
             weights[0].device,
             "K-FAC's factors",
             "Freeze the widest layers, or use a diagonal preconditioner.",
@@ -68,7 +73,8 @@ class FactorSums:
         for call in calls:
             if call.layer in self._sums and not isinstance(call.layer, _NORMS):
                 operation = operations.get_op_class(call.layer)
-                inputs = operation.preprocess_in_data(call.layer, _widened(call.input), None)
+                inputs = _widened(call.input, self._dtype)
+                inputs = operation.preprocess_in_data(call.layer, inputs, None)
                 self._add(call.layer, "A", operation.cov_kron_A(call.layer, inputs), scale)
 
     def add_gradients(
@@ -81,7 +87,7 @@ class FactorSums:
         calls = [call for call in calls if call.layer in self._sums]
         slopes = pull_back(outputs, [call.output for call in calls], cotangents)
         for call, slope in zip(calls, slopes, strict=True):
-            slope = _widened(torch.zeros_like(call.output) if slope is None else slope)
+            slope = _widened(torch.zeros_like(call.output) if slope is None else slope, self._dtype)
             if isinstance(call.layer, _NORMS):
                 self._add(call.layer, "unit", _unit_blocks(call, slope), scale)
             else:
@@ -159,20 +165,21 @@ def _is_supported(module: Any) -> bool:
     return type(module) is nn.Linear
 
 
-def _widened(tensor: Tensor) -> Tensor:
-    return tensor.detach().to(torch.promote_types(tensor.dtype, torch.float32))
+def _widened(tensor: Tensor, dtype: torch.dtype) -> Tensor:
+    return tensor.detach().to(torch.promote_types(tensor.dtype, dtype))
 
 
 @torch.no_grad()
 def _unit_blocks(call: LayerCall, slope: Tensor) -> Tensor:
     layer: Any = call.layer
-    inputs = _widened(call.input)
+    inputs = _widened(call.input, slope.dtype)
     if isinstance(layer, nn.LayerNorm):
         shape, size = layer.normalized_shape, layer.weight.numel()
         normalised = functional.layer_norm(inputs, shape, eps=layer.eps).reshape(-1, size, 1, 1)
     else:
         own = layer.training or layer.running_mean is None
-        mean, var = (None, None) if own else map(_widened, (layer.running_mean, layer.running_var))
+        statistics = layer.running_mean, layer.running_var
+        mean, var = (None if own else values.to(inputs.dtype) for values in statistics)
         normalised = functional.batch_norm(inputs, mean, var, training=own, eps=layer.eps)
         normalised = normalised.reshape(*inputs.shape[:2], -1, 1)
     # In this shape every normalisation is ASDL's two-dimensional one.

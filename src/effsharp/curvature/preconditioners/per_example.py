@@ -11,10 +11,11 @@ from collections.abc import Iterator, Sequence
 import torch
 from torch import Tensor, nn
 
+from effsharp.curvature.backward import pull_back
 from effsharp.curvature.errors import NonFiniteError
 from effsharp.curvature.memory import require_memory
 from effsharp.curvature.preconditioners.rows import Block, Outer, Rows, Stored
-from effsharp.curvature.products.graph import Graph, pull_back
+from effsharp.curvature.products.graph import Graph
 from effsharp.curvature.products.layers import LayerCall, batch_statistics_layer, own_parameters
 from effsharp.curvature.progress import Progress
 from effsharp.curvature.vectors import dot
@@ -47,7 +48,7 @@ def jacobian_rows(graph: Graph) -> Iterator[Rows]:
 
 def output_hessian_roots(graph: Graph) -> Iterator[Sequence[Tensor]]:
     """Cotangents u¹, u², … with Σₖ uᵢᵏuᵢᵏᵀ = ∂²L/∂fᵢ² for each example i."""
-    if any(len(f) % graph.size for f in graph.outputs):
+    if not all(map(graph.has_rows_by_example, graph.outputs)):
         raise CoupledLossError("the model's outputs cannot be divided among the examples")
     widths = [graph.by_example(f).shape[1] for f in graph.outputs]
     width, layout = sum(widths), graph.layout

@@ -7,46 +7,50 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.utils.rnn import PackedSequence
 
-from effsharp.curvature.products.trees import map_tensors, tensors_in
+from effsharp.curvature.products.trees import copied, tensors_in
 
 Data = tuple[Any, Any] | Mapping[str, Any] | Iterable[Any]
+WRAPPERS = (nn.DataParallel, nn.parallel.DistributedDataParallel)
 
 
 @dataclass(frozen=True)
 class Batch:
-    """Inputs and target, with the examples along the first dimension."""
-
     inputs: Any
     target: Any
-    size: int
 
     @classmethod
     def of(cls, item: Any) -> "Batch":
         """Read an `(x, y)` pair, or a dict whose target is its `labels` (or else the dict)."""
         if isinstance(item, Mapping):
-            inputs, target = item, item.get("labels", item)
+            batch = cls(item, item.get("labels", item))
         elif isinstance(item, tuple | list) and len(item) == 2:
-            inputs, target = item
+            batch = cls(*item)
         else:
             raise TypeError(f"a batch must be an (x, y) pair or a dict, got {type(item).__name__}")
-        lengths = [len(t) for t in tensors_in(inputs) or tensors_in(target) if t.ndim]
-        if not lengths:
+        if not with_rows([batch.inputs, batch.target]):
             raise TypeError("a batch must hold tensors whose first dimension is the example")
-        return cls(inputs, target, lengths[0])
+        return batch
 
-    def to(self, device: torch.device, dtype: torch.dtype | None = None) -> "Batch":
-        """The batch on `device`, with floating-point tensors in at least `dtype`."""
+    @property
+    def rows(self) -> int:
+        """Of its first tensor. Most inputs have one for each example."""
+        return len(with_rows([self.inputs, self.target])[0])
+
+    @property
+    def is_empty(self) -> bool:
+        return not any(len(t) for part in (self.inputs, self.target) for t in with_rows(part)[:1])
+
+    def copy(self, device: torch.device, dtype: torch.dtype) -> "Batch":
+        """One that the model may change, with floating-point tensors in at least `dtype`."""
 
         def convert(tensor: Tensor) -> Tensor:
-            if dtype is not None and tensor.is_floating_point():
-                tensor = tensor.to(torch.promote_types(tensor.dtype, dtype))
-            # Autograd cannot save a tensor that was made in inference mode.
-            return (tensor.clone() if tensor.is_inference() else tensor).to(device)
+            wide = torch.promote_types(tensor.dtype, dtype)
+            return tensor.to(device, wide if tensor.is_floating_point() else None, copy=True)
 
-        return Batch(
-            map_tensors(convert, self.inputs), map_tensors(convert, self.target), self.size
-        )
+        inputs, target = copied((self.inputs, self.target), convert)
+        return Batch(inputs, inputs if self.target is self.inputs else target)
 
     def forward(self, model: nn.Module) -> Any:
         """Call the model, unpacking a dict or tuple of inputs if its signature asks for that."""
@@ -56,9 +60,15 @@ class Batch:
             for keywords in (inputs, unlabelled):
                 if _accepts(model, (), keywords):
                     return model(**keywords)
+        elif isinstance(inputs, PackedSequence):
+            pass
         elif isinstance(inputs, tuple | list) and _accepts(model, inputs, {}):
             return model(*inputs)
         return model(inputs)
+
+
+def with_rows(tree: Any) -> list[Tensor]:
+    return [tensor for tensor in tensors_in(tree) if tensor.ndim]
 
 
 def as_batches(data: Data) -> Iterable[Any]:
@@ -74,15 +84,35 @@ def as_batches(data: Data) -> Iterable[Any]:
     return data
 
 
+def may_be_one_pair(batches: Iterable[Any]) -> bool:
+    """Whether what was read as two batches could also be two inputs and two targets."""
+    if not isinstance(batches, tuple | list) or len(batches) != 2:
+        return False
+    return len(set(map(len, with_rows(batches)))) == 1
+
+
 def _is_pair(data: Data) -> bool:
+    """Two batches are built alike. Inputs and targets seldom are."""
     if not isinstance(data, tuple | list) or len(data) != 2:
         return False
-    return any(part is None or isinstance(part, Tensor) for part in data)
+    if any(part is None or isinstance(part, Tensor) for part in data):
+        return True
+    if all(isinstance(part, Mapping) for part in data):
+        return data[0].keys().isdisjoint(data[1])
+    if not all(isinstance(part, tuple | list) and len(part) == 2 for part in data):
+        return True
+    first, second = ({(t.ndim, t.is_floating_point()) for t in tensors_in(x)} for x, _ in data)
+    return first != second and may_be_one_pair(data)
 
 
 def _accepts(model: nn.Module, args: Iterable[Any], keywords: Mapping[str, Any]) -> bool:
+    # Parallel and compiled wrappers take anything, and pass it on.
+    while isinstance(model, WRAPPERS) or "_orig_mod" in model._modules:
+        model = model.get_submodule("module" if isinstance(model, WRAPPERS) else "_orig_mod")
     try:
         inspect.signature(model.forward).bind(*args, **keywords)
     except TypeError:
         return False
+    except ValueError:  # a traced module has no signature, and takes tensors by position
+        return not keywords
     return True

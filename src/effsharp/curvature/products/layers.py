@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from torch import Tensor, nn
+from torch.jit import ScriptModule
 from torch.nn.modules.batchnorm import _BatchNorm
+from torch.nn.utils.parametrize import ParametrizationList
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,19 @@ def batch_statistics_layer(model: nn.Module) -> str | None:
 
 
 @contextmanager
+def called_layers(model: nn.Module) -> Iterator[list[nn.Module]]:
+    """Collect the layers with parameters that are called. Reading a weight calls none."""
+    called: list[nn.Module] = []
+    with ExitStack() as stack:
+        for module in model.modules():
+            if own_parameters(module) and not isinstance(
+                module, ParametrizationList | ScriptModule
+            ):
+                stack.enter_context(module.register_forward_pre_hook(lambda m, _: called.append(m)))
+        yield called
+
+
+@contextmanager
 def recording(model: nn.Module) -> Iterator[list[LayerCall]]:
     """Collect the calls of every layer that has parameters and maps a tensor to a tensor."""
     calls: list[LayerCall] = []
@@ -44,6 +59,6 @@ def recording(model: nn.Module) -> Iterator[list[LayerCall]]:
 
     with ExitStack() as stack:
         for module in model.modules():
-            if own_parameters(module):
+            if own_parameters(module) and not isinstance(module, ScriptModule):  # it takes no hooks
                 stack.enter_context(module.register_forward_hook(record, prepend=True))
         yield calls

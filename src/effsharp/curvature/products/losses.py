@@ -1,14 +1,14 @@
 """What a loss function averages over, so that batches can be combined as if they were one."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, Literal
 
-import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from effsharp.curvature.errors import require_choice
+from effsharp.curvature.products.trees import copied, map_tensors
 
 LossFunction = Callable[[Any, Any], Tensor]
 Reduction = Literal["mean", "sum"] | Callable[[Any], float | Tensor] | None
@@ -28,6 +28,8 @@ _FUNCTIONS: dict[type, Callable[..., Tensor]] = {
     nn.SoftMarginLoss: functional.soft_margin_loss,
     nn.HingeEmbeddingLoss: functional.hinge_embedding_loss,
 }
+_BEFORE_LINK = (functional.cross_entropy, functional.binary_cross_entropy_with_logits)
+_AFTER_LINK = (functional.nll_loss, functional.kl_div, functional.binary_cross_entropy)
 
 
 class Loss:
@@ -61,28 +63,36 @@ class Loss:
         """Built-in losses take a tensor, which an output object keeps in `logits`."""
         return getattr(output, "logits", output) if self.builtin else output
 
-    def likelihood(self, output: Any, target: Any) -> Tensor:
-        """A loss whose second derivative in the output is the Fisher metric of the model.
+    @property
+    def may_follow_link(self) -> bool:
+        """Whether it may be a likelihood whose softmax or sigmoid is in the model."""
+        return self.builtin in (None, *_AFTER_LINK)
 
-        That is the loss itself, unless the model has already applied the link function.
-        """
-        output = self.prediction(output)
-        if self.builtin is functional.nll_loss:
-            totals = output.detach().logsumexp(1)
-            if torch.allclose(totals, torch.zeros_like(totals), atol=1e-3):
-                output = output.log_softmax(1)
-        elif self.builtin is functional.binary_cross_entropy:
-            target = output.detach()
-        return self(output, target)
+    @property
+    def may_saturate(self) -> bool:
+        """Whether its curvature may vanish with it, as a cross-entropy's does."""
+        return self.may_follow_link or self.builtin in _BEFORE_LINK
+
+    @property
+    def takes_rates(self) -> bool:
+        """Whether it is Poisson's likelihood, with the exponential in the model."""
+        return self.builtin is functional.poisson_nll_loss and not self._options.get("log_input", 1)
+
+    @property
+    def counts_examples(self) -> bool:
+        """Whether the weight of a batch is its number of examples."""
+        return self.builtin is None and self._count is None and not self.is_sum
 
     def denominator(self, target: Any, examples: int) -> float:
         """What the loss of one batch is divided by."""
         if self._count is not None:
             return float(self._count(target))
-        if self.builtin is None or self._options.get("reduction") == "batchmean":
+        if self.builtin is None:
             return examples
         if not isinstance(target, Tensor):
             raise TypeError(f"a built-in loss needs a tensor as its target, got {type(target)}")
+        if self._options.get("reduction") == "batchmean":
+            return len(target)
         if self.builtin not in (functional.cross_entropy, functional.nll_loss):
             return target.numel()
         if target.is_floating_point():  # class probabilities, along dimension 1
@@ -92,13 +102,36 @@ class Loss:
         return labels.numel() if weight is None else weight[labels.long()].double().sum().item()
 
 
+class Head:
+    """One batch's weighted loss as a function of the model's output."""
+
+    def __init__(self, loss: Loss, output: Any, target: Any, weight: float) -> None:
+        self.loss, self._output, self._weight = loss, output, weight
+        self._target = self._own(target)
+
+    def weighted(self, output: Any, target: Any) -> Tensor:
+        value = self.loss(output, target)
+        return value if self._weight == 1 else value * self._weight
+
+    def at(self, values: Mapping[Tensor, Tensor]) -> Tensor:
+        """With these values in place of output tensors, and the others held constant."""
+        output = map_tensors(lambda f: values[f] if f in values else f.detach(), self._output)
+        return self.weighted(output, self._own(self._target))
+
+    def _own(self, target: Any) -> Any:
+        """A user's loss may change its target, and is called more than once."""
+        return target if self.loss.builtin else copied(target)
+
+
 def _identify(function: Any) -> tuple[Callable[..., Tensor] | None, dict[str, Any]]:
     """The built-in loss behind `function`, if any, and the options that it was given."""
     if isinstance(function, functools.partial):
         builtin, options = _identify(function.func)
         return builtin, options | function.keywords
     if isinstance(function, nn.Module):
-        names = [n for n in ("reduction", "weight", "ignore_index") if hasattr(function, n)]
+        names = [
+            n for n in ("reduction", "weight", "ignore_index", "log_input") if hasattr(function, n)
+        ]
         same = (
             f for cls, f in _FUNCTIONS.items() if type(function).forward is vars(cls)["forward"]
         )

@@ -1,37 +1,38 @@
-"""A loss on all the data, as one fixed function of the trainable parameters."""
+"""Products that can be trusted: autograd's where a check allows, and finite differences elsewhere.
 
-import itertools
+torch drops the second derivative of some operations without a word. So unless a graph is made of
+trusted operations alone, one product is compared with a difference of gradients.
+"""
+
 import math
 from collections.abc import Iterator
-from contextlib import ExitStack
 from typing import Literal
 
 import torch
 from torch import Tensor, nn
 
-from effsharp.curvature.errors import NonFiniteError
-from effsharp.curvature.products.batches import Batch, Data, as_batches
-from effsharp.curvature.products.graph import Graph
-from effsharp.curvature.products.isolation import Isolation
-from effsharp.curvature.products.layers import batch_statistics_layer
-from effsharp.curvature.products.losses import Loss, LossFunction, Reduction
-from effsharp.curvature.products.trees import tensors_in
-from effsharp.curvature.vectors import Layout, trainable
+from effsharp.curvature.errors import require_choice, warn
+from effsharp.curvature.products.batches import Data
+from effsharp.curvature.products.differences import Calibration, Differences, Point, calibrate
+from effsharp.curvature.products.forward import Examples
+from effsharp.curvature.products.losses import LossFunction, Reduction
+from effsharp.curvature.products.passes import Matrix, Passes
+from effsharp.curvature.vectors import dot, norm
 
-Matrix = Literal["hessian", "gauss_newton", "empirical_fisher"]
-MATRICES = ("hessian", "gauss_newton", "empirical_fisher")
+Derivatives = Literal["auto", "autograd", "differences"]
+DERIVATIVES = ("auto", "autograd", "differences")
 
-# Keeps dropout masks apart from what a script that is seeded with the same number has drawn.
-_SEED_OFFSET = 0x5EED_0000
-_SEED_STRIDE = 1_000_003
+# The check is made this far from θ, relative to the weights' size. At θ itself a unit may sit
+# exactly on its kink, and a layer that starts at zero may hide what is missing.
+_ASIDE = 1e-3
+# Up to this many weights, float64 costs too little to try anything else first.
+_SMALL_MODEL = 10**7
+_USELESS_ERROR = 0.05
+_SEED_OFFSET = 0x0D1F_0000
 
 
-class Objective:
-    """What `loss_fn` would give on all of `data` as one batch.
-
-    A single batch keeps its graph, so a product costs one backward pass. Several batches are
-    streamed, one graph at a time, under the same random numbers on every pass.
-    """
+class Objective(Passes):
+    """`tol` is the accuracy that is wanted, which decides the differences' precision."""
 
     def __init__(
         self,
@@ -40,117 +41,128 @@ class Objective:
         data: Data,
         reduction: Reduction = None,
         seed: int = 0,
+        examples: Examples = None,
+        derivatives: Derivatives = "auto",
+        tol: float = 1e-4,
         dtype: torch.dtype = torch.float32,
     ) -> None:
-        if not isinstance(model, nn.Module):
-            raise TypeError(f"model must be a torch.nn.Module, got {type(model).__name__}")
-        self.model, self.seed = model, seed
-        self.loss = Loss(loss_fn, reduction)
-        self.layout = Layout(trainable(model), dtype)
-        roots = [model, loss_fn] if isinstance(loss_fn, nn.Module) else [model]
-        self.isolation = Isolation(roots, self.layout.device, dtype)
-        self._least_dtype = dtype
-        self._versions = self._weight_versions()
-        self._kept: Graph | None = None
-        self._value: float | None = None
-        with self.isolation:
-            self.data = as_batches(data)
-            self._take_census()
+        require_choice("derivatives", derivatives, DERIVATIVES)
+        super().__init__(model, loss_fn, data, reduction, seed, dtype, examples)
+        self.differences: Differences | None = None
+        self.difference_error = 0.0
+        """Relative, as found along one direction."""
+        if derivatives == "differences" or (derivatives == "auto" and self.suspects):
+            self.release()
+            with self.isolation:
+                self._choose(derivatives == "auto", tol)
 
-    def value(self) -> float:
-        with self.isolation:
-            return (
-                sum(graph.value for graph in self.graphs()) if self._value is None else self._value
-            )
+    @property
+    def derivatives(self) -> Derivatives:
+        return "autograd" if self.differences is None else "differences"
 
     def product(self, matrix: Matrix, vector: Tensor) -> Tensor:
-        with self.isolation:
-            vector = vector.to(self.layout.dtype)
-            total = None
-            for graph in self.graphs():
-                term = getattr(graph, matrix)(vector)
-                total = term if total is None else total.add_(term)
-                del graph, term  # or two graphs would be alive while the next is built
-            assert total is not None
-            return total
+        if self.differences is None:
+            return super().product(matrix, vector)
+        return self.product_by(self.differences, matrix, vector).to(self.layout.dtype)
 
-    def graphs(self, record: bool = False) -> Iterator[Graph]:
-        """The graph of each batch, with its layers' calls if `record`. Use inside `isolation`."""
-        if self._versions != self._weight_versions():
-            raise RuntimeError("the weights have changed since this curvature was set up")
-        if self._batch_count == 1:
-            if self._kept is None or (record and self._kept.calls is None):
-                self._kept = None
-                (self._kept,) = self._fresh_graphs(record)
-            yield self._kept
-        else:
-            yield from self._fresh_graphs(record)
+    def product_by(self, differences: Differences, matrix: Matrix, vector: Tensor) -> Tensor:
+        self.require_same_weights()
+        self.release()
+        return differences.product(matrix, self._without_padding(vector))
 
-    def _fresh_graphs(self, record: bool) -> Iterator[Graph]:
-        total = 0.0
-        for batch in self.batches():
-            if weight := self._weight(batch):
-                graph = Graph(
-                    self.model,
-                    self.loss,
-                    batch,
-                    self.layout,
-                    weight=weight,
-                    examples=self.samples,
-                    record=record,
+    def _choose(self, may_use_autograd: bool, tol: float) -> None:
+        weights = self.layout.flatten([p.detach() for p in self.layout.parameters])
+        self._padding = self._padding_rows(Point(self, weights))
+        aside = self._noise(1).mul_(_ASIDE * Point(self, weights).scale / 4).add_(weights)
+        check = min(self._calibrations(aside, tol), key=lambda found: found.error)
+        if not self._is_gradient_of_loss(check):
+            cause = f"the gradient is not that of the loss. The cause is among: {self.suspects}."
+            if self.suspects.functions or not may_use_autograd or self._mismatch(check) == math.inf:
+                raise ValueError(
+                    f"there is no second derivative to measure, as {cause} "
+                    "derivatives='autograd' skips this check."
                 )
-                self._versions = self._weight_versions()  # max_norm rescales in the forward pass
-                total += graph.value
-                yield graph
-                del graph
-        if self._value is None:
-            self._value = total
-        rounding = 100 * torch.finfo(self.layout.dtype).eps
-        if not math.isclose(total, self._value, rel_tol=rounding, abs_tol=rounding**2):
+            warn(f"the second derivative takes what is detached for a constant, and {cause}")
+            return
+        if may_use_autograd:
+            mismatch = self._mismatch(check)
+            if mismatch <= 4 * check.error + 200 * torch.finfo(self.layout.dtype).eps:
+                if check.error > _USELESS_ERROR:
+                    warn(f"the second derivative of {self.suspects} could not be checked")
+                return
+        passes = check.differences.point.passes
+        del check, aside
+        found = self._calibration(passes, weights, tol)
+        if found.error > _USELESS_ERROR:
             raise ValueError(
-                f"the loss changed from {self._value:.8g} to {total:.8g} between two passes over "
-                "the data: shuffling, augmentation or noise draws from a generator that cannot "
-                "be reset. Pass list(data) to fix the batches."
+                "autograd's second derivative is not to be used, and finite differences are off "
+                f"by {found.error:.0%}: the loss is noisy or has kinks at these weights. Its graph "
+                f"holds {self.suspects or 'nothing unusual'}. It may help to let the model run in "
+                "float64."
+            )
+        self.differences, self.difference_error = found.differences, found.error
+        self.difference_step = passes.difference_step = 1.0
+        if may_use_autograd:
+            fault = "is missing" if mismatch == math.inf else "is wrong"
+            warn(
+                f"autograd's second derivative {fault}, so products are taken by finite "
+                f"differences in {passes.layout.dtype}. The cause is among: {self.suspects}. "
+                "derivatives='differences' chooses that without this warning."
             )
 
-    def _weight_versions(self) -> list[int]:
-        return [p._version for p in self.layout.parameters]
+    def _calibrations(self, weights: Tensor, tol: float) -> Iterator[Calibration]:
+        """In the model's precision and in float64, until one is accurate enough."""
+        is_wide = self.layout.dtype == torch.float64
+        order = (True, False) if self.layout.size <= _SMALL_MODEL else (False, True)
+        for widened in [False] if is_wide else order:
+            if passes := self.in_float64() if widened else self.twin():
+                yield (found := self._calibration(passes, weights, tol))
+                if found.error <= tol / 3:
+                    return
 
-    def _weight(self, batch: Batch) -> float:
-        if self.loss.is_sum or self._batch_count == 1:
-            return 1.0
-        return self.loss.denominator(batch.target, batch.size) / self._denominator
+    def _calibration(self, passes: Passes, weights: Tensor, tol: float) -> Calibration:
+        point = Point(passes, weights.to(passes.layout.dtype))
+        # The gradient lies mostly along the sharpest directions, which limit the step.
+        probe = self._noise(2).to(point.weights.dtype)
+        probe.div_(norm(probe)).add_(point.gradient, alpha=1 / (norm(point.gradient) or 1))
+        return calibrate(point, probe.div_(norm(probe) or 1), wanted=tol / 1000)
 
-    def batches(self) -> Iterator[Batch]:
-        """One pass over the data, the same every time. Use inside `isolation`."""
-        seeds = itertools.count(_SEED_OFFSET + _SEED_STRIDE * self.seed)
-        self.isolation.reseed(next(seeds))
-        with ExitStack() as stack:
-            for owner in (self.data, getattr(self.data, "sampler", None)):
-                if isinstance(generator := getattr(owner, "generator", None), torch.Generator):
-                    stack.callback(generator.set_state, generator.get_state())
-            for item in self.data:
-                if (batch := Batch.of(item)).size:
-                    yield batch.to(self.layout.device, self._least_dtype)
-                # The next batch must not depend on what the model drew for this one.
-                self.isolation.reseed(next(seeds))
+    def _is_gradient_of_loss(self, check: Calibration) -> bool:
+        gradient, step = check.differences.point.gradient, check.differences.step
+        rounding = 10 * check.differences.point.passes.loss_rounding / step
+        allowed = 10 * check.slope_error + (1e-5 + 10 * check.error) * norm(gradient) + rounding
+        return abs(check.slope - dot(gradient, check.probe)) <= allowed
 
-    def _take_census(self) -> None:
-        self.samples, self._batch_count, self._denominator = 0, 0, 0.0
-        for batch in self.batches():
-            for name, part in (("inputs", batch.inputs), ("targets", batch.target)):
-                # Infinities are left to the loss to report, as attention masks hold them.
-                if any(t.is_floating_point() and t.isnan().any() for t in tensors_in(part)):
-                    raise NonFiniteError(f"the {name} of batch {self._batch_count} contain NaN")
-            self.samples += batch.size
-            self._batch_count += 1
-            self._denominator += self.loss.denominator(batch.target, batch.size)
-        if self.samples == 0:
-            raise ValueError("the data is empty")
-        if self._denominator <= 0:
-            raise ValueError("the loss is empty: every target is ignored or has zero weight")
-        if self._batch_count > 1 and (layer := batch_statistics_layer(self.model)) is not None:
-            raise ValueError(
-                f"batch norm ({layer}) is using batch statistics, so the loss depends on how the "
-                "data is cut. Pass one batch, or call model.eval() first."
-            )
+    def _mismatch(self, check: Calibration) -> float:
+        """The relative distance of autograd's product from the differences'."""
+        probe, total = check.probe.to(self.layout.dtype), self.layout.zeros()
+        with Point(self, check.differences.point.weights.to(self.layout.dtype)).moved(None, 0.0):
+            for batch, weight in self.weighted_batches():
+                try:
+                    total += self.graph(batch, weight).hessian(probe) if weight else 0
+                except torch.OutOfMemoryError:
+                    raise
+                except (RuntimeError, TypeError):
+                    return math.inf
+        distance = norm(total.to(check.image.dtype).sub_(check.image))
+        return distance / (check.size or 1) if math.isfinite(distance) else math.inf
+
+    def _noise(self, stream: int) -> Tensor:
+        generator = torch.Generator().manual_seed(_SEED_OFFSET + 2 * self.seed + stream)
+        noise = torch.randn(self.layout.size, generator=generator, dtype=torch.float32)
+        return self._without_padding(noise.to(self.layout.device, self.layout.dtype))
+
+    def _padding_rows(self, point: Point) -> list[tuple[int, int]]:
+        """Embeddings hold their padding rows constant, unless another layer shares the weight."""
+        tables = (m for m in self.model.modules() if isinstance(m, nn.Embedding | nn.EmbeddingBag))
+        rows = {m.weight: m.padding_idx for m in tables if m.padding_idx is not None}
+        padded = [(i, rows[p]) for i, p in enumerate(self.layout.parameters) if p in rows]
+        return [
+            (i, row) for i, row in padded if not self.layout.split(point.gradient)[i][row].any()
+        ]
+
+    def _without_padding(self, vector: Tensor) -> Tensor:
+        vector = vector.clone() if self._padding else vector
+        for index, row in self._padding:
+            self.layout.split(vector)[index][row] = 0
+        return vector

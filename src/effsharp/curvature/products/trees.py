@@ -1,15 +1,22 @@
 """Reach the tensors inside batches and model outputs, whatever holds them."""
 
 import copy
+import functools
 from collections.abc import Callable, Mapping, MutableMapping
 from typing import Any
 
 from torch import Tensor, nn
+from torch.nn.utils.rnn import PackedSequence
 
 
 def map_tensors(function: Callable[[Tensor], Tensor], tree: Any) -> Any:
     """Apply `function` to each tensor. Containers that change are copied, never modified."""
     return _visit(function, tree, ())
+
+
+def copied(tree: Any, convert: Callable[[Tensor], Tensor] = Tensor.clone) -> Any:
+    """A tree of copies, in which a tensor that stood in two places is still one tensor."""
+    return map_tensors(functools.cache(convert), tree)
 
 
 def tensors_in(tree: Any) -> list[Tensor]:
@@ -34,6 +41,8 @@ def _visit(function: Callable[[Tensor], Tensor], node: Any, ancestors: tuple[int
 
 
 def _children(node: Any) -> Mapping[Any, Any]:
+    if isinstance(node, PackedSequence):  # its batch sizes must stay on the CPU
+        return {name: part for name, part in node._asdict().items() if name != "batch_sizes"}
     if isinstance(node, Mapping):
         return dict(node)
     if isinstance(node, list | tuple):
@@ -45,6 +54,8 @@ def _children(node: Any) -> Mapping[Any, Any]:
 
 
 def _rebuild(node: Any, children: dict[Any, Any]) -> Any:
+    if isinstance(node, PackedSequence):
+        return node._replace(**children)
     if isinstance(node, list | tuple):
         return getattr(node, "_make", type(node))(list(children.values()))
     if isinstance(node, Mapping) and not isinstance(node, MutableMapping):

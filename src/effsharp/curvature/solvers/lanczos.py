@@ -89,6 +89,7 @@ class Lanczos:
         """Converge `count` pairs from the dual vector `first`. Runners-up come as they are."""
         scale = max((abs(pair.value) for pair in locked), default=0.0)
         krylov = Krylov(self.pencil, first, count, [pair.vectors for pair in locked], scale)
+        doubt = None
         with Progress("Lanczos", "steps") as progress:
             for step in range(1, self.max_steps + 1):
                 krylov.step()
@@ -96,16 +97,20 @@ class Lanczos:
                 wanted = order[:count]
                 done = krylov.exhausted or (
                     len(wanted) == count
-                    and all(self._settled(krylov, index) for index in wanted)
+                    and all(self._settled(krylov, index, doubt or 0.0) for index in wanted)
                     and (kind == "trusted" or self._nothing_beyond(krylov, end, kind == "warm"))
                 )
+                if done and doubt is None:  # it takes a part of the tolerance, so look again
+                    doubt = self._doubt(krylov, wanted)
+                    done = krylov.exhausted or all(self._settled(krylov, i, doubt) for i in wanted)
                 progress.advance(value=krylov.values[order[0]], error=krylov.residual(wanted[-1]))
                 if done or step == self.max_steps:
                     break
                 if krylov.size == krylov.capacity:
                     krylov.restart(order[: (count + krylov.capacity) // 2])
         reported = order[: count + runners_up]
-        return [self._eigenpair(krylov, index, done or count > 1) for index in reported]
+        doubt = self._doubt(krylov, wanted) if doubt is None else doubt
+        return [self._eigenpair(krylov, index, done or count > 1, doubt) for index in reported]
 
     def first_dual(self, generator: torch.Generator, start: Tensor | None) -> Tensor:
         """Noise, mixed half and half with `start` if there is one."""
@@ -128,12 +133,21 @@ class Lanczos:
     def _target(self, krylov: Krylov, index: int) -> float:
         return max(self.tol * abs(krylov.values[index]), self.floor)
 
-    def _settled(self, krylov: Krylov, index: int) -> bool:
+    def _doubt(self, krylov: Krylov, wanted: Sequence[int]) -> float:
+        """The largest of theirs, relative to each one's tolerance."""
+        shares = []
+        for index in wanted:
+            value, target = float(krylov.values[index]), self._target(krylov, index)
+            if target and abs(value) > 16 * krylov.rounding:
+                shares.append(self.pencil.doubt(*krylov.ritz_vector(index), value, target) / target)
+        return max(shares, default=0.0)
+
+    def _settled(self, krylov: Krylov, index: int, doubt: float) -> bool:
         """Whether a Ritz pair is good enough, or as good as the operator lets it become."""
         residual, target = krylov.residual(index), self._target(krylov, index)
         if residual > max(target, krylov.rounding):
             return False
-        defect = krylov.defect(index)
+        defect = krylov.defect(index) + doubt * target
         return residual + defect <= target or residual <= defect / 10
 
     def _nothing_beyond(self, krylov: Krylov, end: End, warm: bool) -> bool:
@@ -150,12 +164,13 @@ class Lanczos:
             return False
         return not warm or krylov.excludes(edge + _OVERTAKING_MARGIN * reach, share)
 
-    def _eigenpair(self, krylov: Krylov, index: int, finished: bool) -> Eigenpair:
+    def _eigenpair(self, krylov: Krylov, index: int, finished: bool, doubt: float) -> Eigenpair:
         value = float(krylov.values[index])
-        error = float(krylov.residual(index) + krylov.defect(index))
+        target = self._target(krylov, index)
+        error = float(krylov.residual(index) + krylov.defect(index) + doubt * target)
         # No relative accuracy can be asked of an eigenvalue that is zero to rounding.
         is_zero = max(abs(value), error) <= 16 * krylov.rounding
-        converged = finished and (error <= self._target(krylov, index) or is_zero)
+        converged = finished and (error <= target or is_zero)
         return Eigenpair(value, error, bool(converged), krylov.ritz_vector(index))
 
 

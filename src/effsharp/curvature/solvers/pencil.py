@@ -11,12 +11,15 @@ from effsharp.curvature.solvers.conjugate_gradients import ConjugateGradients
 from effsharp.curvature.solvers.preconditioner import Diagonal, Preconditioner
 from effsharp.curvature.vectors import Layout, dot
 
+Audit = Callable[[Tensor, Tensor, float, float, Callable[[Tensor], float]], float]
+
 
 class Pencil:
     """A symmetric A given by its products, and a positive definite P given by its solve.
 
     A diagonal P is absorbed, as P^(-1/2) A P^(-1/2), which halves the solver's memory. Any other
     P stays as the `metric`: then each vector q goes with its dual p = Pq, both in float64.
+    `audit` tells what the errors of A and P themselves add to an eigenvalue's.
     """
 
     def __init__(
@@ -24,8 +27,9 @@ class Pencil:
         product: Callable[[Tensor], Tensor],
         layout: Layout,
         preconditioner: Preconditioner | None = None,
+        audit: Audit | None = None,
     ) -> None:
-        self._product, self.layout = product, layout
+        self._product, self.layout, self._audit = product, layout, audit
         self._root, self.metric = None, preconditioner
         if isinstance(preconditioner, Diagonal):
             self._root, self.metric = preconditioner.inverse.to(layout.dtype).sqrt(), None
@@ -63,6 +67,15 @@ class Pencil:
         if squared < 0:
             raise ValueError("the preconditioner is not positive definite: found vᵀP⁻¹v < 0")
         return vector, math.sqrt(squared)
+
+    def doubt(self, vector: Tensor, dual: Tensor, value: float, target: float) -> float:
+        """What the operators' own errors add to that of this eigenpair."""
+        if self._audit is None:
+            return 0.0
+        if (root := self._root) is None:
+            return self._audit(vector, dual, value, target, lambda r: self.solve(r)[1])
+        dual = torch.where(root > 0, dual / root, 0)
+        return self._audit(vector * root, dual, value, target, lambda r: self.solve(r * root)[1])
 
     def apply(self, vector: Tensor) -> Tensor:
         """P⁻¹Av, in the coordinates of the weights."""

@@ -17,10 +17,10 @@ def linearise(model: nn.Module, inputs: Any, layout: Layout) -> tuple[Tensor, Te
     batch = Batch.of((inputs, None))
 
     def total(output: Any, _: None) -> Tensor:
-        return one_per_example(output, batch.size, "the model's output").sum()
+        return one_per_example(output, batch.rows, "the model's output").sum()
 
     with torch.enable_grad():
-        graph = Graph(model, Loss(total), batch, layout, record=True)
+        graph = Graph.of(model, Loss(total), batch, layout)
         chunks = [
             torch.cat([block.dense().double() for block in rows.blocks], dim=1)
             for rows in jacobian_rows(graph)

@@ -23,7 +23,7 @@ def require_summed(loss_fn: LossFunction | None) -> None:
 
 def checked_batch(x: Any, y: Any) -> Tensor:
     """The target as a vector."""
-    size = Batch.of((x, y)).size
+    size = Batch.of((x, y)).rows
     if size == 0:
         raise ValueError("the batch is empty")
     target = one_per_example(y, size, "the target")

@@ -1,0 +1,87 @@
+"""A batch's pass through the model, and how many examples it holds."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
+from typing import Any
+
+from torch import Tensor, nn
+
+from effsharp.curvature.errors import require_count
+from effsharp.curvature.products.batches import Batch, with_rows
+from effsharp.curvature.products.layers import recording
+from effsharp.curvature.products.losses import Loss
+
+Examples = Callable[[Any, Any], int] | None
+
+
+class Forward:
+    """One batch on its way through the model, and the number of its examples."""
+
+    def __init__(
+        self, model: nn.Module, loss: Loss, batch: Batch, count: Examples, record: bool
+    ) -> None:
+        self.model, self.loss_fn, self.batch = model, loss, batch
+        stated = None if count is None else count(batch.inputs, batch.target)
+        with (
+            recording(model) if record else nullcontext() as self.calls,
+            time_major_batches(model, batch) as sequences,
+        ):
+            self.output = batch.forward(model)
+        self.is_time_major = bool(sequences)
+        if stated is not None:
+            require_count(examples=stated)
+        known = stated or max(sequences, default=None)
+        size = known or count_examples(batch, loss.prediction(self.output))
+        self.size, self.is_counted = int(size or batch.rows), size is not None
+
+
+def count_examples(batch: Batch, prediction: Any) -> int | None:
+    """Inputs need not have a row for each, so the loss's side counts first. None if it is open."""
+    labels = [] if batch.target is batch.inputs else with_rows(batch.target)
+    inputs = [x for x in with_rows(batch.inputs) if all(x is not y for y in labels)] or labels
+    given, targets = set(map(len, inputs)), set(map(len, labels))
+    outputs = {len(f) for f in with_rows(prediction) if f.requires_grad}
+    only_target = targets if len(targets) == 1 else set()
+    candidates = (
+        targets & outputs or targets & given or only_target or outputs & given or outputs or given
+    )
+    counts = {len(inputs[0]) if _is_flattened(batch, inputs, n) else n for n in candidates}
+    # Such as labels for some nodes of a graph, or all the labels of CTC in one row.
+    if len(counts) > 1 or (outputs & given and not counts & (outputs | given)):
+        return None
+    return counts.pop()
+
+
+def _is_flattened(batch: Batch, inputs: list[Tensor], rows: int) -> bool:
+    """Whether `rows` are the tokens or pixels of examples that have one row each in the inputs."""
+    first = inputs[0]
+    if not len(first) or rows % len(first) or rows == len(first):
+        return False
+    is_list = isinstance(batch.inputs, list | tuple) and len(batch.inputs) == rows
+    if is_list and len({(x.dtype, x.shape[1:]) for x in inputs}) == 1:  # of examples
+        return False
+    length = first.shape[1] if first.ndim > 1 else 0
+    if rows // len(first) in (length, length - 1):  # a language model predicts all but one
+        return True
+    is_time_major = length == rows and (first.ndim > 2 or not first.is_floating_point())
+    return len(set(map(len, inputs))) == 1 and not is_time_major
+
+
+@contextmanager
+def time_major_batches(model: nn.Module, batch: Batch) -> Iterator[set[int]]:
+    """Collects B, where layers without `batch_first` read the inputs as T steps of B sequences."""
+    found: set[int] = set()
+
+    def note(_: nn.Module, args: tuple[Any, ...]) -> None:
+        if args and isinstance(sequence := args[0], Tensor) and sequence.ndim == 3:
+            steps, size = sequence.shape[:2]
+            if steps != size and (steps, size) in [
+                x.shape[:2] for x in with_rows(batch.inputs)[:1]
+            ]:
+                found.add(size)
+
+    with ExitStack() as stack:
+        for layer in model.modules():
+            if isinstance(layer, nn.RNNBase | nn.MultiheadAttention) and not layer.batch_first:
+                stack.enter_context(layer.register_forward_pre_hook(note))
+        yield found

@@ -1,0 +1,263 @@
+"""A loss on all the data, as one fixed function of the trainable parameters."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+
+from effsharp.curvature.errors import NonFiniteError
+from effsharp.curvature.products.batches import Batch, Data, as_batches, may_be_one_pair
+from effsharp.curvature.products.forward import Examples, Forward
+from effsharp.curvature.products.graph import Graph
+from effsharp.curvature.products.inspection import CutFinder, Suspects
+from effsharp.curvature.products.isolation import Isolation
+from effsharp.curvature.products.layers import batch_statistics_layer
+from effsharp.curvature.products.losses import Loss, LossFunction, Reduction
+from effsharp.curvature.products.trees import tensors_in
+from effsharp.curvature.vectors import Layout, trainable
+
+Matrix = Literal["hessian", "gauss_newton", "empirical_fisher"]
+MATRICES = ("hessian", "gauss_newton", "empirical_fisher")
+
+# Keeps dropout masks apart from what a script that is seeded with the same number has drawn.
+_SEED_OFFSET = 0x5EED_0000
+_SEED_STRIDE = 1_000_003
+
+
+class Passes:
+    """What `loss_fn` would give on all of `data` as one batch, and autograd's products of it.
+
+    A single batch keeps its graph, so a product costs one backward pass. Several batches are
+    streamed, one graph at a time, under the same random numbers on every pass.
+    """
+
+    def __init__(
+        self,
+        model: nn.Module,
+        loss_fn: LossFunction,
+        data: Data,
+        reduction: Reduction = None,
+        seed: int = 0,
+        dtype: torch.dtype = torch.float32,
+        examples: Examples = None,
+    ) -> None:
+        if not isinstance(model, nn.Module):
+            raise TypeError(f"model must be a torch.nn.Module, got {type(model).__name__}")
+        if not (examples is None or callable(examples)):
+            raise TypeError(f"examples must be a function of (inputs, target), got {examples!r}")
+        self.model, self.seed, self._count = model, seed, examples
+        self.loss = Loss(loss_fn, reduction)
+        self.suspects = Suspects()
+        self._weights: list[float] = []
+        self._kept: Graph | None = None
+        self.difference_step: float | None = None
+        self._set_precision(dtype)
+        # These share their versions with the weights, also while others stand in for those.
+        self._aliases = [p.detach() for p in self.layout.parameters]
+        self._versions = self._weight_versions()
+        with self.isolation:
+            self.data = as_batches(data)
+            try:
+                self._take_census()
+            except (TypeError, ValueError, RuntimeError, IndexError) as error:
+                if may_be_one_pair(self.data):
+                    hint = "The data was read as two batches. If it is one, pass [(x, y)]."
+                    error.args = (f"{str(error).rstrip('.')}. {hint}",)
+                raise
+
+    def value(self) -> float:
+        return self._value
+
+    @property
+    def loss_rounding(self) -> float:
+        return self._eps * self._size
+
+    @property
+    def has_unlabelled_batch(self) -> bool:
+        return not all(self._weights)
+
+    def product(self, matrix: Matrix, vector: Tensor) -> Tensor:
+        self.require_matrix(matrix)
+        with self.isolation:
+            vector = vector.to(self.layout.dtype)
+            total = None
+            for graph in self.graphs():
+                term = getattr(graph, matrix)(vector)
+                total = term if total is None else total.add_(term)
+                del graph, term  # or two graphs would be alive while the next is built
+            assert total is not None
+            return total
+
+    def graphs(self, record: bool = False) -> Iterator[Graph]:
+        """The graph of each batch, with its layers' calls if `record`. Use inside `isolation`."""
+        self.require_same_weights()
+        if len(self._weights) == 1:
+            if self._kept is None or (record and self._kept.calls is None):
+                self._kept = None
+                (self._kept,) = self._checked_graphs(record)
+            yield self._kept
+        else:
+            yield from self._checked_graphs(record)
+
+    def release(self) -> None:
+        """Free the graph that is kept. The next product builds it again."""
+        self._kept = None
+
+    def weighted_batches(self) -> Iterator[tuple[Batch, float]]:
+        """One pass, with each batch's share of the loss. That is 0 if it has no label."""
+        return zip(
+            self.batches(), itertools.chain(self._weights, itertools.repeat(1.0)), strict=False
+        )
+
+    def forward(self, batch: Batch, record: bool = False) -> Forward:
+        with self.isolation.same_state():
+            own = batch.copy(self.layout.device, self._least_dtype)
+            return Forward(self.model, self.loss, own, self._count, record)
+
+    def graph(self, batch: Batch, weight: float, record: bool = False) -> Graph:
+        """At the weights that the model has now."""
+        return self._graph(self.forward(batch, record), weight, self.samples)
+
+    def batches(self) -> Iterator[Batch]:
+        """One pass over the data, the same every time. Use inside `isolation`."""
+        seeds = itertools.count(_SEED_OFFSET + _SEED_STRIDE * self.seed)
+        self.isolation.reseed(next(seeds))
+        with ExitStack() as stack:
+            for owner in (self.data, getattr(self.data, "sampler", None)):
+                if isinstance(generator := getattr(owner, "generator", None), torch.Generator):
+                    stack.callback(generator.set_state, generator.get_state())
+            for item in self.data:
+                if not (batch := Batch.of(item)).is_empty:
+                    yield batch
+                # The next batch must not depend on what the model drew for this one.
+                self.isolation.reseed(next(seeds))
+
+    def twin(self) -> "Passes":
+        """The same function with no graph kept, and without whatever a subclass adds."""
+        twin = Passes.__new__(Passes)
+        vars(twin).update(vars(self), _kept=None)
+        return twin
+
+    def in_float64(self) -> "Passes | None":
+        """Likewise in float64, or None if the model has no such form."""
+        twin = self.twin()
+        with suppress(RuntimeError, TypeError, AssertionError):
+            twin._set_precision(torch.float64)
+            with twin.isolation:
+                losses = [twin.graph(b, w).loss.detach() for b, w in twin.weighted_batches() if w]
+            twin._value, twin._eps = sum(map(Tensor.item, losses)), _eps(losses[0].dtype)
+            # Otherwise it has drawn other noise.
+            if math.isclose(twin._value, self._value, rel_tol=1e-3, abs_tol=1e-5):
+                return twin
+        return None
+
+    def require_same_weights(self) -> None:
+        if self._versions != self._weight_versions():
+            raise RuntimeError("the weights have changed since this curvature was set up")
+
+    def require_matrix(self, matrix: Matrix) -> None:
+        if matrix == "empirical_fisher":
+            self.require_count("the empirical Fisher")
+
+    def require_count(self, what: str) -> None:
+        if not self._is_counted:
+            raise ValueError(
+                f"{what} depends on the number of examples, and the batch dimensions of the "
+                "inputs, outputs and targets do not tell it. Pass examples=, a function that gives "
+                "it from a batch's inputs and target."
+            )
+
+    def _set_precision(self, dtype: torch.dtype) -> None:
+        self.layout, self._least_dtype = Layout(trainable(self.model), dtype), dtype
+        roots = [part for part in (self.model, self.loss.function) if isinstance(part, nn.Module)]
+        self.isolation = Isolation(roots, self.layout.device, dtype)
+        self._kept = None
+
+    def _graph(self, forward: Forward, weight: float, examples: int | None) -> Graph:
+        graph = Graph(
+            forward,
+            self.layout,
+            weight=weight,
+            examples=examples,
+            difference_step=self.difference_step,
+        )
+        self._versions = self._weight_versions()  # a forward pass may constrain its weights
+        return graph
+
+    def _checked_graphs(self, record: bool) -> Iterator[Graph]:
+        total = 0.0
+        for batch, weight in self.weighted_batches():
+            if weight:
+                total += (graph := self.graph(batch, weight, record)).value
+                yield graph
+                del graph
+        if abs(total - self._value) > 100 * self.loss_rounding + (100 * self._eps) ** 2:
+            raise ValueError(
+                f"the loss changed from {self._value:.8g} to {total:.8g} between two passes over "
+                "the data: shuffling, augmentation or noise draws from a generator that cannot "
+                "be reset. Pass list(data) to fix the batches."
+            )
+
+    def _weight_versions(self) -> list[int]:
+        return [alias._version for alias in self._aliases]
+
+    def _take_census(self) -> None:
+        """One forward pass, which counts the examples, weighs the batches and finds suspects."""
+        self.sizes: list[int] = []
+        self._is_counted, self._eps = True, _eps(self.layout.dtype)
+        denominators, values = [], []
+        for index, batch in enumerate(self.batches()):
+            _require_numbers(batch, index)
+            if index == 1:
+                self._require_separable()
+            self._kept = None
+            with CutFinder(self.suspects):
+                forward = self.forward(batch)
+                denominators.append(self.loss.denominator(forward.batch.target, forward.size))
+                self._kept = self._graph(forward, 1.0, None) if denominators[-1] else None
+            self.sizes.append(forward.size)
+            self._is_counted &= forward.is_counted
+            values.append(self._kept.value if self._kept else 0.0)
+            if self._kept:
+                self.suspects.add_graph(self._kept.loss)
+                self._eps = max(self._eps, _eps(self._kept.loss.dtype))
+            del forward
+        self.samples = sum(self.sizes)
+        if not values:
+            raise ValueError("the data is empty")
+        if (total := sum(denominators)) <= 0:
+            raise ValueError("the loss is empty: every target is ignored or has zero weight")
+        self._weights = [float(bool(d)) if self.loss.is_sum else d / total for d in denominators]
+        terms = [weight * value for weight, value in zip(self._weights, values, strict=True)]
+        self._value, self._size = sum(terms), sum(map(abs, terms))
+        if len(values) > 1:
+            self._kept = None
+            if self.loss.counts_examples:
+                self.require_count("a mean over several batches")
+
+    def _require_separable(self) -> None:
+        if (layer := batch_statistics_layer(self.model)) is not None:
+            raise ValueError(
+                f"batch norm ({layer}) is using batch statistics, so the loss depends on how the "
+                "data is cut. Pass one batch, or call model.eval() first."
+            )
+        if self.loss.is_sum and self._kept and self._kept.has_penalty:
+            raise ValueError(
+                "a summed loss with a penalty on the weights would count the penalty once for "
+                "each batch. Pass one batch, or take the mean over examples."
+            )
+
+
+def _eps(dtype: torch.dtype) -> float:
+    return torch.finfo(dtype).eps
+
+
+def _require_numbers(batch: Batch, index: int) -> None:
+    for name, part in (("inputs", batch.inputs), ("targets", batch.target)):
+        # Infinities are left to the loss to report, as attention masks hold them.
+        if any(t.is_floating_point() and t.isnan().any() for t in tensors_in(part)):
+            raise NonFiniteError(f"the {name} of batch {index} contain NaN")
