@@ -105,4 +105,4 @@ checkpoint select:
         contests=lambda w: LOCATOR.contests(w.experiment),
     run:
         jobs.select(params.contests, output.winners, log)
-        Path(output.basis).write_text(choices.basis(PLAN, wildcards.experiment, input.runs))
+        choices.store_basis(PLAN, wildcards.experiment, input.runs)

@@ -31,6 +31,10 @@ def basis(plan: Plan, experiment: str, evidence: Iterable[str]) -> str:
     return f"{_question(plan, experiment)} {digest([code, content])}"
 
 
+def store_basis(plan: Plan, experiment: str, evidence: Iterable[str]) -> None:
+    Path(BASIS.format(experiment=experiment)).write_text(basis(plan, experiment, evidence))
+
+
 def standing(plan: Plan, experiment: str, evidence: Iterable[str]) -> str | None:
     """The file of this experiment's winners, if they were chosen from what is here now."""
     winners = WINNERS.format(experiment=experiment)
