@@ -19,6 +19,7 @@ SECTIONS = {
     "small_models": "peers_scaling",
     "resnet_bounds": "peers_scaling",
     "language_model": "peers_scaling",
+    "differences": "peers_scaling",
 }
 
 

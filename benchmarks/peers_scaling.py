@@ -4,6 +4,7 @@ import functools
 import statistics
 import warnings
 from pydoc_data.topics import topics
+from typing import Any
 
 import torch
 from peers_setup import (
@@ -141,8 +142,8 @@ def resnet_bounds() -> None:
     print(f"\n{bounds}\n{seconds:.0f} CPU s, peak {peak_memory():.0f} MB")
 
 
-def language_model() -> None:
-    """S_eff of distilgpt2 under AdamW after five steps, on two sequences of 64 tokens."""
+def _distilgpt2() -> tuple[nn.Module, list[dict[str, torch.Tensor]]]:
+    """With dropout on, and six batches of two sequences of 64 tokens."""
     from transformers import AutoModelForCausalLM, AutoTokenizer
 
     name = "distilbert/distilgpt2"
@@ -150,25 +151,44 @@ def language_model() -> None:
     model = AutoModelForCausalLM.from_pretrained(name).train()
     tokens = AutoTokenizer.from_pretrained(name)(topics["specialnames"][:4000], truncation=True)
     sequences = torch.tensor(tokens["input_ids"][: 12 * 64]).view(6, 2, 64)
-    probe, *batches = [{"input_ids": ids, "labels": ids} for ids in sequences]
+    return model, [{"input_ids": ids, "labels": ids} for ids in sequences]
+
+
+def _own_loss(output: Any, _: object) -> torch.Tensor:
+    return output.loss
+
+
+def language_model() -> None:
+    """S_eff of distilgpt2 under AdamW after five steps, on two sequences of 64 tokens."""
+    model, (probe, *batches) = _distilgpt2()
     optimizer = torch.optim.AdamW(model.parameters(), lr=5e-5)
     for batch in batches:
         model(**batch).loss.backward()
         optimizer.step()
         optimizer.zero_grad()
-    measure = functools.partial(
-        effsharp.effective_sharpness, model, lambda output, _: output.loss, probe, optimizer
-    )
+    measure = functools.partial(effsharp.effective_sharpness, model, _own_loss, probe, optimizer)
     seconds, estimate = timed(lambda: measure(tol=1e-3))
     print(f"\n{estimate}\n{seconds:.0f} CPU s, peak {peak_memory():.0f} MB")
 
-    # Backward hooks run once per product. The tolerance is out of reach, to force more steps.
-    peaks: list[float] = []
-    model.transformer.ln_f.weight.register_hook(lambda _: peaks.append(peak_memory()))
-    reset_peak_memory()
-    operator = effsharp.Curvature(model, lambda output, _: output.loss, probe, "hessian", optimizer)
-    with warnings.catch_warnings(action="ignore", category=effsharp.ConvergenceWarning):
-        operator.smallest(tol=1e-9, max_steps=30)
-    header("Lanczos step", "Peak MB so far")
-    for step in range(5, len(peaks), 5):
-        row(step, f"{peaks[step]:.0f}")
+    header("Lanczos steps", "Peak MB")
+    for steps in (10, 30):
+        reset_peak_memory()
+        with warnings.catch_warnings(action="ignore", category=effsharp.ConvergenceWarning):
+            measure(tol=1e-12, max_steps=steps)  # out of reach, to force the steps
+        row(steps, f"{peak_memory():.0f}")
+
+
+def differences() -> None:
+    """λ_max(H) of distilgpt2 by autograd and by finite differences, on the same two sequences."""
+    model, (probe, *_) = _distilgpt2()
+    header("Derivatives", "λ_max", "Error", "Converged", "Products", "CPU s", "Peak MB")
+    for derivatives in ("autograd", "differences"):
+        reset_peak_memory()
+        seconds, found = timed(
+            functools.partial(
+                effsharp.sharpness, model, _own_loss, probe, 1e-2, derivatives=derivatives
+            )
+        )
+        value, counts = f"{found.value:.2f}", (found.converged, found.products)
+        row(derivatives, value, found.error, *counts, seconds, f"{peak_memory():.0f}")
+        del found
