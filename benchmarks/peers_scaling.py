@@ -148,7 +148,7 @@ def _distilgpt2() -> tuple[nn.Module, list[dict[str, torch.Tensor]]]:
 
     name = "distilbert/distilgpt2"
     torch.manual_seed(0)
-    model = AutoModelForCausalLM.from_pretrained(name).train()
+    model = AutoModelForCausalLM.from_pretrained(name, use_kernels=False).train()
     tokens = AutoTokenizer.from_pretrained(name)(topics["specialnames"][:4000], truncation=True)
     sequences = torch.tensor(tokens["input_ids"][: 12 * 64]).view(6, 2, 64)
     return model, [{"input_ids": ids, "labels": ids} for ids in sequences]

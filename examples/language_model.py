@@ -16,7 +16,7 @@ NAME = "distilbert/distilgpt2"
 
 torch.manual_seed(0)
 device = "cuda" if torch.cuda.is_available() else "cpu"
-model = AutoModelForCausalLM.from_pretrained(NAME).to(device).train()
+model = AutoModelForCausalLM.from_pretrained(NAME, use_kernels=False).to(device).train()
 tokens = AutoTokenizer.from_pretrained(NAME)(topics["specialnames"][:4000], truncation=True)
 sequences = torch.tensor(tokens["input_ids"][: 14 * 32], device=device).view(7, 2, 32)
 probe, *batches = [{"input_ids": ids, "labels": ids} for ids in sequences]
