@@ -2,17 +2,14 @@
 
 import math
 import statistics
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch import Tensor
-from torch.nn.utils.rnn import PackedSequence
 
 from effsharp.curvature.products.batches import Batch
 from effsharp.curvature.products.objective import Objective
-from effsharp.curvature.products.trees import map_tensors
 
 
 def jackknife_error(
@@ -34,33 +31,13 @@ class _Without:
     group: int
     groups: int
 
-    def __iter__(self) -> Iterator[tuple[Any, Any]]:
+    def __iter__(self) -> Iterator[Batch]:
         seen, objective = 0, self.objective
         for batch, size in zip(objective.batches(), objective.sizes, strict=True):
-            if batch.rows != size or any(
-                isinstance(x, PackedSequence) for x in _parts(batch.inputs)
-            ):
+            if not batch.has_rows_for(size):
                 raise ValueError(
                     "spread leaves out examples by their rows, but the inputs have none for each"
                 )
             keep = torch.arange(seen, seen + size) % self.groups != self.group
             seen += size
-            yield _select(batch, keep)
-
-
-def _parts(inputs: Any) -> list[Any]:
-    is_sequence = isinstance(inputs, tuple | list)
-    return [
-        inputs,
-        *(inputs.values() if isinstance(inputs, Mapping) else inputs if is_sequence else ()),
-    ]
-
-
-def _select(batch: Batch, keep: Tensor) -> tuple[Any, Any]:
-    def select(tensor: Tensor) -> Tensor:
-        if tensor.ndim == 0 or len(tensor) % len(keep):
-            return tensor
-        # Targets may be flattened over a sequence, with several rows for each example.
-        return tensor[keep.repeat_interleave(len(tensor) // len(keep))]
-
-    return map_tensors(select, batch.inputs), map_tensors(select, batch.target)
+            yield batch.select(keep.nonzero().ravel())

@@ -177,6 +177,10 @@ CATEGORICAL = {
         lambda z: z.softmax(1),
         lambda f, y: -torch.distributions.Categorical(f).log_prob(y).mean(),
     ),
+    "as an object": (
+        lambda z: torch.distributions.Categorical(z.softmax(1)),
+        lambda f, y: -f.log_prob(y).mean(),
+    ),
     "kl": (lambda z: z.log_softmax(1), lambda f, _: functional.kl_div(f, HOT, reduction="sum") / 6),
     "in a dict": (lambda z: {"p": z.softmax(1)}, lambda f, y: LOSS(f["p"].log(), y)),
 }
@@ -203,13 +207,146 @@ def test_one_likelihood_has_one_g(is_binary, name):
         assert found.value == approx(expected, rel=2e-4)
 
 
-def test_poissons_likelihood_has_one_g():
+@pytest.mark.parametrize(
+    "loss_fn",
+    [
+        nn.PoissonNLLLoss(log_input=False),
+        lambda rate, y: -torch.distributions.Poisson(rate).log_prob(y).mean(),
+    ],
+)
+def test_poissons_likelihood_has_one_g(loss_fn):
     data = torch.randn(6, 2), 2 * HOT
-    rates = Net(lambda n, x: plain(n, x).exp()), nn.PoissonNLLLoss(log_input=False)
+    rates = Net(lambda n, x: plain(n, x).exp()), loss_fn
     found, expected = (
         effsharp.dense_curvature(*p, data) for p in (rates, (Net(plain), nn.PoissonNLLLoss()))
     )
     torch.testing.assert_close(found.gauss_newton, expected.gauss_newton, rtol=1e-5, atol=1e-7)
+
+
+def test_a_guarded_logarithm_over_many_classes_and_zeroed_padding():
+    labels, x = torch.tensor([3, 500, -100]), torch.randn(3, 2)
+
+    def top(link, loss_fn):
+        model = Net(lambda n, x: link(plain(n, x)), b=lambda: nn.Linear(3, 1000))
+        return effsharp.Curvature(model, loss_fn, (x, labels), "gauss_newton").largest()[0].value
+
+    guarded = top(lambda z: z.softmax(1), lambda p, y: functional.nll_loss((p + 1e-7).log(), y))
+    zeroed = top(lambda z: z.log_softmax(1) * (labels >= 0)[:, None], nn.NLLLoss())
+    assert [guarded, zeroed] == approx([top(lambda z: z, LOSS)] * 2, rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("link", "loss_fn"),
+    [
+        (lambda z: z.log_softmax(1)[range(6), Y], lambda f, _: -f.mean()),
+        (lambda z: functional.cross_entropy(z, Y, reduction="none"), lambda f, _: f.mean()),
+        (lambda z: z.softmax(1).repeat(1, 2), lambda f, y: functional.nll_loss(f.log(), y)),
+    ],
+)
+def test_a_likelihood_that_the_outputs_do_not_show_has_no_g(link, loss_fn):
+    model, x = Net(lambda n, x: link(plain(n, x))), torch.randn(6, 2)
+    FirstOrder(model, lambda m: plain(m, x.double()), cross_entropies(Y)).check(
+        model, loss_fn, (x, Y), [None, "empirical_fisher"]
+    )
+    with pytest.raises(ValueError, match="no distribution"):
+        effsharp.effective_sharpness(model, loss_fn, (x, Y), "gauss_newton")
+
+
+@pytest.mark.parametrize(
+    "order",
+    [
+        lambda f: f.transpose(0, 1),
+        lambda f: f.transpose(0, 1).flatten(0, 1),
+        lambda f: f[torch.arange(4) < torch.tensor([[4], [2], [1], [1]])],
+    ],
+    ids=["time first", "time first and flattened", "packed"],
+)
+def test_rows_that_do_not_follow_the_examples_have_no_f(order):
+    model, x = Net(lambda n, x: order(plain(n, x))), torch.randn(4, 4, 2)
+    problem = model, nn.MSELoss(), (x, order(torch.randn(4, 4, 3)))
+    assert effsharp.effective_sharpness(*problem, "gauss_newton").converged
+    with pytest.raises(ValueError, match="needs to tell the examples apart"):
+        effsharp.effective_sharpness(*problem)
+
+
+def test_a_loss_may_read_weights_and_attributes_for_h_but_not_for_f():
+    def with_term(net, x):
+        net.term = (hidden := net.a(x)).square().mean()
+        return net.b(hidden.tanh())
+
+    model, x = Net(with_term), torch.randn(6, 2)
+    for loss in (lambda m, f: LOSS(f, Y) + m.term, lambda m, f: LOSS(f * m.a.bias.exp(), Y)):
+        oracle = FirstOrder(model, lambda m, loss=loss: loss(m, m(x.double())), lambda f: f[None])
+        problem = model, lambda f, _, loss=loss: loss(model, f), (x, Y)
+        oracle.check(*problem, [None])
+        with pytest.raises(ValueError, match="mixes its weights or attributes with the data"):
+            effsharp.effective_sharpness(*problem)
+    assert not hasattr(model, "term")
+
+
+def test_what_forward_changes_on_the_model_is_undone():
+    def restless(net, x):
+        net.calls, net.memory = net.calls + 1, (x,)
+        net.a.eval()
+        net.b.weight.data = net.b.weight.data.renorm(2, 0, 10.0)
+        with torch.no_grad():
+            net.b.bias.clamp_(-10, 10)
+        output = plain(net, x - net.centre) * net.calls
+        net.centre.data += 1
+        return output
+
+    centre = nn.Parameter(torch.zeros(2), requires_grad=False)
+    model, x = Net(restless, calls=int, centre=lambda: centre), torch.randn(6, 2)
+    before = copy.deepcopy(model.state_dict())
+    oracle = FirstOrder(model, lambda m: plain(m, x.double()), cross_entropies(Y))
+    oracle.check(model, LOSS, cut((x, Y), 4, 2))
+    torch.testing.assert_close(model.state_dict(), before, rtol=0, atol=0)
+    assert (model.calls, model.a.training, hasattr(model, "memory")) == (0, True, False)
+
+
+def compressed(net, x):
+    hooks = (lambda t: (t.dtype, t.bfloat16())), lambda saved: saved[1].to(saved[0])
+    with torch.autograd.graph.saved_tensors_hooks(*hooks):
+        return plain(net, x)
+
+
+def looked_up(net, _, **options):
+    return net.b(functional.embedding(Y, net.b.weight, **options).tanh())
+
+
+@pytest.mark.parametrize(
+    ("altered", "usual"),
+    [(compressed, plain), (lambda n, x: looked_up(n, x, scale_grad_by_freq=True), looked_up)],
+)
+def test_more_that_alters_only_the_backward_pass(altered, usual):
+    model, x = Net(altered), torch.randn(6, 2)
+    oracle = FirstOrder(model, lambda m: usual(m, x.double()), cross_entropies(Y))
+    oracle.check(model, LOSS, (x, Y))
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_wrong_gradients_from_trusted_operations_are_named():
+    def hooked(net, x):
+        (hidden := net.a(x)).grad_fn.register_prehook(lambda slopes: (slopes[0] / 10,))
+        return net.b(hidden.tanh())
+
+    def forward_mode(net, x):
+        return torch.func.jvp(lambda u: net.b(functional.layer_norm(net.a(u), (3,))), (x,), (x,))[1]
+
+    for function, cause in ((hooked, "a hook on a grad_fn"), (forward_mode, "forward-mode")):
+        with pytest.raises(ValueError, match=cause):
+            effsharp.sharpness(Net(function), LOSS, (torch.randn(6, 2), Y))
+
+
+def test_missing_labels_as_nan_and_spectral_norm():
+    model = Net(plain, a=lambda: nn.utils.parametrizations.spectral_norm(nn.Linear(2, 3)))
+    x, y = torch.randn(6, 2), torch.where(HOT > 0, torch.nan, 1.0)
+
+    def shares(f):
+        return ((f - y.nan_to_num()) * ~y.isnan()).square().sum(1) / 6
+
+    oracle = FirstOrder(model, lambda m: m.eval()(x.double()), shares)
+    oracle.check(model, lambda f, _: shares(f).sum(), (x, y))
 
 
 @pytest.mark.parametrize("link", [torch.sigmoid, lambda z: z.softmax(1)])
@@ -256,7 +393,7 @@ def test_losses_that_reach_past_the_outputs_have_a_hessian_and_name_why_they_hav
     ]:
         with pytest.raises(ValueError, match=message):
             effsharp.effective_sharpness(model, loss_fn, (t, t))
-    with pytest.warns(UserWarning, match="calls the model too"):
+    with pytest.raises(ValueError, match="calls the model too"):
         effsharp.effective_sharpness(model, lambda u, t: (u - model(-t)).square().mean(), (t, t))
 
 

@@ -59,8 +59,11 @@ def _preconditioner(
         return _UserSolve(choice, layout)
     require_choice("preconditioner, unless an optimizer or a solve,", choice, NAMES)
     require_positive(damping=damping)
-    if choice != "gauss_newton":
-        objective.require_count(f"the preconditioner {choice!r}")
+    if choice == "kfac":
+        objective.require_count("K-FAC")
+    objective.require_matrix(
+        "gauss_newton" if choice in ("gauss_newton", "kfac") else "empirical_fisher"
+    )
     with objective.isolation:
         if choice == "kfac":
             return _kronecker(objective, damping)

@@ -1,7 +1,7 @@
 """The forms in which data may be given, and how a model is called on a batch."""
 
 import inspect
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,6 +23,8 @@ class Batch:
     @classmethod
     def of(cls, item: Any) -> "Batch":
         """Read an `(x, y)` pair, or a dict whose target is its `labels` (or else the dict)."""
+        if isinstance(item, Batch):
+            return item
         if isinstance(item, Mapping):
             batch = cls(item, item.get("labels", item))
         elif isinstance(item, tuple | list) and len(item) == 2:
@@ -42,6 +44,30 @@ class Batch:
     def is_empty(self) -> bool:
         return not any(len(t) for part in (self.inputs, self.target) for t in with_rows(part)[:1])
 
+    def has_rows_for(self, examples: int) -> bool:
+        """Whether its examples can be picked by their rows."""
+        inputs = self.inputs
+        parts: Iterable[Any] = inputs.values() if isinstance(inputs, Mapping) else ()
+        parts = inputs if isinstance(inputs, tuple | list) else parts
+        is_packed = any(isinstance(part, PackedSequence) for part in (inputs, *parts))
+        return self.rows == examples and not is_packed
+
+    def select(self, examples: Tensor) -> "Batch":
+        """Those with these indices. Tensors that do not have rows for each are shared."""
+        size = self.rows
+
+        def pick(tensor: Tensor) -> Tensor:
+            if tensor.ndim == 0 or len(tensor) % size:
+                return tensor
+            # Targets may be flattened over a sequence, with several rows for each example.
+            return tensor.unflatten(0, (size, -1))[examples].flatten(0, 1)
+
+        return self.map(pick)
+
+    def map(self, function: Callable[[Tensor], Tensor]) -> "Batch":
+        inputs, target = copied((self.inputs, self.target), function)
+        return Batch(inputs, inputs if self.target is self.inputs else target)
+
     def copy(self, device: torch.device, dtype: torch.dtype) -> "Batch":
         """One that the model may change, with floating-point tensors in at least `dtype`."""
 
@@ -49,8 +75,7 @@ class Batch:
             wide = torch.promote_types(tensor.dtype, dtype)
             return tensor.to(device, wide if tensor.is_floating_point() else None, copy=True)
 
-        inputs, target = copied((self.inputs, self.target), convert)
-        return Batch(inputs, inputs if self.target is self.inputs else target)
+        return self.map(convert)
 
     def forward(self, model: nn.Module) -> Any:
         """Call the model, unpacking a dict or tuple of inputs if its signature asks for that."""

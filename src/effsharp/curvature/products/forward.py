@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from effsharp.curvature.errors import require_count
@@ -65,6 +66,45 @@ def _is_flattened(batch: Batch, inputs: list[Tensor], rows: int) -> bool:
         return True
     is_time_major = length == rows and (first.ndim > 2 or not first.is_floating_point())
     return len(set(map(len, inputs))) == 1 and not is_time_major
+
+
+def mixed_outputs(batch: Batch, run: Callable[[Batch], Forward]) -> list[Tensor]:
+    """The outputs, of those whose shape leaves a doubt, whose rows are not in the examples' order.
+
+    Other inputs for the first half of the examples must leave the second half's rows as they are.
+    """
+    forward = run(batch)
+    size, half = forward.size, forward.size // 2
+
+    def doubtful(passed: Forward) -> list[Tensor]:
+        outputs = (
+            f for f in with_rows(passed.loss_fn.prediction(passed.output)) if f.requires_grad
+        )
+        return [f.detach() for f in outputs if f.ndim > 2 or len(f) != size]
+
+    def change(x: Tensor) -> Tensor:
+        return torch.cat([x[-half:], x[half:]]) if x is largest else x
+
+    inputs = [x for x in with_rows(batch.inputs) if len(x) == size and x.layout == torch.strided]
+    if not (before := doubtful(forward)) or not half or not inputs or not batch.has_rows_for(size):
+        return []
+    largest = max(inputs, key=Tensor.numel)
+    del forward
+    try:
+        after = doubtful(run(batch.map(change)))
+        return [f for f, g in zip(before, after, strict=True) if _is_mixed(f, g, size)]
+    except (RuntimeError, ValueError, IndexError):  # the inputs decide the outputs' shapes
+        return [f for f in before if f.ndim <= 2]
+
+
+def _is_mixed(before: Tensor, after: Tensor, size: int) -> bool:
+    if len(before) % size:  # it is refused by its shape, if the loss uses it
+        return False
+    if len(before) != len(after):
+        return True
+    kept, new = (f[len(f) // size * (size // 2) :].nan_to_num(0, 0, 0) for f in (before, after))
+    # A batch that is padded to its longest example may have changed its width.
+    return kept.shape == new.shape and bool((kept - new).abs().max() > 1e-4 * kept.abs().max())
 
 
 @contextmanager

@@ -10,11 +10,14 @@ from effsharp.curvature.backward import MaybeTensors, derivative, filled, pull_b
 from effsharp.curvature.errors import require_finite_loss, warn
 from effsharp.curvature.products.batches import Batch
 from effsharp.curvature.products.forward import Forward
+from effsharp.curvature.products.inspection import nodes_behind
 from effsharp.curvature.products.layers import batch_statistics_layer, called_layers
 from effsharp.curvature.products.likelihood import OutputMetric
 from effsharp.curvature.products.losses import Head, Loss
 from effsharp.curvature.products.trees import tensors_in
-from effsharp.curvature.vectors import Layout
+from effsharp.curvature.vectors import Layout, norm
+
+_NEED = "G and the Fisher need the loss as a function of the model's outputs, but "
 
 
 class Graph:
@@ -41,9 +44,9 @@ class Graph:
         self._examples, self._difference_step = examples or self.size, difference_step
         self.fisher_scale = 1 if self._loss_fn.is_sum else self._examples
         self._head = Head(forward.loss_fn, forward.output, forward.batch.target, weight)
-        versions = self._output_versions()
+        versions = {f: f._version for f in tensors_in(self._output) if not self._loss_fn.builtin}
         self.loss = self._head.weighted(self._output, forward.batch.target)
-        self._is_output_changed = versions != self._output_versions()
+        self._is_output_changed = any(f._version != before for f, before in versions.items())
         if not self.loss.requires_grad:
             raise ValueError(
                 "the loss does not depend on any trainable parameter: is the output detached, "
@@ -144,8 +147,32 @@ class Graph:
         _, residuals, penalty = self._cut
         return [self.by_example(r) for r in residuals], penalty
 
-    def _output_versions(self) -> list[int]:
-        return [] if self._loss_fn.builtin else [f._version for f in tensors_in(self._output)]
+    def require_function_of_outputs(self, needs_metric: bool) -> None:
+        """Refuse a loss whose G or F would depend on where the model ends and the loss begins."""
+        penalty, fault = self._cut[2], None
+        if penalty is not None and not self._is_penalty(penalty):
+            fault = "loss_fn calls the model too, or mixes its weights or attributes with the data"
+        elif needs_metric and len(unexplained := self._metric.unexplained) == len(self.outputs):
+            fault = "loss_fn only adds up outputs, or their logarithms, that are no distribution"
+        elif needs_metric and unexplained:
+            warn("G leaves out the curvature of an output that loss_fn only adds up")
+        if fault:
+            raise ValueError(
+                f"{_NEED}{fault}. Let forward return the logits, a tensor for each head, and let "
+                "loss_fn use nothing else but a penalty on the weights."
+            )
+
+    def _is_penalty(self, penalty: Tensor) -> bool:
+        """Whether the part of the gradient that bypasses the outputs is the same for any data."""
+        with called_layers(self.model) as called:
+            at_others = self._head.at({f: f.detach() / 2 for f in self.outputs})
+        shared = nodes_behind(at_others) & nodes_behind(*self.outputs)
+        weights = [vars(module).get("weight") for module in self.model.modules()]
+        shared -= nodes_behind(*(w for w in weights if isinstance(w, Tensor)))  # pruned or normed
+        if called or any(node.name() != "torch::autograd::AccumulateGrad" for node in shared):
+            return False
+        other = self.layout.flatten(derivative(at_others, self.layout.parameters))
+        return norm(other / (self._weight * self._examples) - penalty) <= 1e-4 * norm(penalty)
 
     @cached_property
     def _gradients(self) -> MaybeTensors:
@@ -165,24 +192,22 @@ class Graph:
 
     @cached_property
     def _cut(self) -> tuple[list[Tensor], list[Tensor], Tensor | None]:
-        need = "G and the Fisher need the loss as a function of the model's outputs, but "
         if self._is_output_changed:
-            raise ValueError(f"{need}loss_fn changes those in place. Let it work on a copy.")
+            raise ValueError(f"{_NEED}loss_fn changes those in place. Let it work on a copy.")
         remedy = "Compute those terms inside the model's forward, and return them."
         try:
-            with called_layers(self.model) as called:
-                outputs, slopes, penalty = self._slopes()
+            outputs, slopes, penalty = self._slopes()
         except torch.OutOfMemoryError:
             raise
         except (RuntimeError, TypeError) as error:
-            raise ValueError(f"{need}loss_fn differentiates through the model. {remedy}") from error
+            raise ValueError(
+                f"{_NEED}loss_fn differentiates through the model. {remedy}"
+            ) from error
         if not outputs or any(f.ndim == 0 for f in outputs):
             raise ValueError(
                 "G and the Fisher need the model's outputs for each example, but the loss is "
                 "computed inside the model. Let loss_fn compute it from the logits."
             )
-        if called:
-            warn(f"{need}loss_fn calls the model too, which counts as a penalty only. {remedy}")
         return outputs, slopes, penalty
 
     @cached_property

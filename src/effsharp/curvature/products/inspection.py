@@ -1,12 +1,13 @@
 """Finding what may spoil autograd's second derivatives, at the cost of no product."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 from torch.autograd.function import BackwardCFunction
 from torch.overrides import TorchFunctionMode
 
@@ -101,13 +102,14 @@ TRUSTED = frozenset(
         "Where",
     ]
 )
-_CUTS = {"detach", "detach_", "data", "item", "tolist", "numpy", "__float__", "tensor", "grad_fn"}
+_CUTS = {"detach", "detach_", "data", "item", "tolist", "numpy", "__float__", "tensor"}
+_IN_PLACE = re.compile(r"[^_]_$|^__i(add|sub|mul|truediv)__$|^__setitem__$")
 
 
 @dataclass
 class Suspects:
     functions: set[str] = field(default_factory=set)
-    """Custom autograd Functions."""
+    """Custom autograd Functions, and whatever else may give a wrong gradient."""
     operations: set[str] = field(default_factory=set)
     """Those of torch that are not trusted."""
     has_cut: bool = False
@@ -123,12 +125,7 @@ class Suspects:
         return ", ".join([*sorted(self.functions), *sorted(self.operations), *cut])
 
     def add_graph(self, loss: Tensor) -> None:
-        pending, seen = [loss.grad_fn], set()
-        while pending:
-            if (node := pending.pop()) is not None and node not in seen:
-                seen.add(node)
-                pending += (following for following, _ in node.next_functions)
-        for kind in set(map(type, seen)):
+        for kind in set(map(type, nodes_behind(loss))):
             name = re.sub(r"Backward\d*$", "", kind.__name__)
             if issubclass(kind, BackwardCFunction):
                 self.functions.add(name)
@@ -136,21 +133,44 @@ class Suspects:
                 self.operations.add(name)
 
 
-class CutFinder(TorchFunctionMode):
-    """Watches a forward pass, since the graph does not show what was left out of it."""
+def nodes_behind(*tensors: Tensor) -> set[Any]:
+    pending, seen = [tensor.grad_fn for tensor in tensors], set()
+    while pending:
+        if (node := pending.pop()) is not None and node not in seen:
+            seen.add(node)
+            pending += (following for following, _ in node.next_functions)
+    return seen
 
-    def __init__(self, suspects: Suspects) -> None:
+
+class WeightAccess(BaseException):
+    """A pass is about to write a weight, or to take a handle by which it could."""
+
+
+class CutFinder(TorchFunctionMode):
+    """Watches a forward pass, since the graph does not show what was left out of it.
+
+    It raises `WeightAccess` before any of `guarded` is written.
+    """
+
+    def __init__(self, suspects: Suspects, guarded: Collection[Tensor] = ()) -> None:
         super().__init__()
-        self._suspects = suspects
+        self._suspects, self._guarded = suspects, set(map(id, guarded))
 
     def __torch_function__(
         self, func: Callable[..., Any], _: Iterable[type], args: Any = (), kwargs: Any = None
     ) -> Any:
-        result = func(*args, **(kwargs or {}))
-        name = getattr(func, "__name__", "")
-        name = (
-            getattr(getattr(func, "__self__", None), "__name__", "") if name == "__get__" else name
-        )
-        if name in _CUTS or (not torch.is_grad_enabled() and isinstance(result, Tensor)):
+        name, kwargs = getattr(func, "__name__", ""), kwargs or {}
+        if name in ("__get__", "__set__"):
+            name = getattr(getattr(func, "__self__", None), "__name__", "")
+        is_silent = name in _CUTS or not torch.is_grad_enabled()
+        may_write = is_silent or _IN_PLACE.search(name) or kwargs.get("max_norm") is not None
+        if may_write and not self._guarded.isdisjoint(map(id, args)):
+            raise WeightAccess
+        result = func(*args, **kwargs)
+        if name in _CUTS or (is_silent and isinstance(result, Tensor)):
             self._suspects.has_cut |= any(t.requires_grad for t in tensors_in(args))
+        if name == "grad_fn":
+            self._suspects.functions.add("a hook on a grad_fn")
+        if forward_ad._current_level >= 0:
+            self._suspects.functions.add("a forward-mode derivative")
         return result

@@ -1,17 +1,24 @@
 """Run a model so that it is twice differentiable and repeatable, and leave no trace of it."""
 
 import random
-from collections.abc import Iterable, Iterator, MutableMapping
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.modules import module as all_modules
+from torch.nn.utils.parametrizations import _SpectralNorm
+from torch.nn.utils.spectral_norm import SpectralNorm
 
 from effsharp.curvature.products.batches import WRAPPERS
 from effsharp.curvature.products.kernels import override, plain_kernels, shadow
+
+# Each module's attributes and buffers: where they are kept, and what they were.
+State = list[tuple[Any, dict[str, Any]]]
+IS_MEASURING = ContextVar("is_measuring", default=False)
 
 
 @contextmanager
@@ -23,39 +30,65 @@ def substituted(pairs: Iterable[tuple[Tensor, Tensor]]) -> Iterator[None]:
         yield
 
 
+def restore(state: State) -> None:
+    for holder, content in state:
+        if isinstance(holder, dict):
+            holder.clear()
+            holder.update(content)
+        else:  # TorchScript's buffers
+            for name, value in content.items():
+                holder[name] = value
+
+
 class Isolation:
     """A re-entrant context for measuring a model in at least the precision `dtype`.
 
-    The loss sees the real `Parameter` objects, so a penalty that refers to them counts.
+    The loss sees the real `Parameter` objects, so a penalty that refers to them counts. With
+    `copies_weights` they all hold copies meanwhile, which may be written.
     """
 
     def __init__(
-        self, roots: Iterable[nn.Module], device: torch.device, dtype: torch.dtype
+        self,
+        roots: Iterable[nn.Module],
+        device: torch.device,
+        dtype: torch.dtype,
+        copies_weights: bool = False,
     ) -> None:
         self._modules = [module for root in roots for module in root.modules()]
-        self._device = device
-        self._dtype = dtype
+        self._device, self._dtype = device, dtype
         self._generators = [torch.default_generator]
         if device.type == "cuda":
             self._generators.append(torch.cuda.default_generators[device.index])
         self._depth = 0
         self._stack = ExitStack()
+        self._entry_state: State = []
+        self.weights = {p for m in self._modules for p in m._parameters.values() if p is not None}
+        self._frozen = {
+            p: p.detach() for p in self.weights if copies_weights and not p.requires_grad
+        }
         with torch.inference_mode(False):
-            self._weights = list(self._stand_in_weights().items())
+            self._stand_ins = [
+                (p, self._copy(p.detach()).requires_grad_(p.requires_grad))
+                for p in self.weights
+                if copies_weights or self._working_dtype(p) != p.dtype
+            ]
 
     def __enter__(self) -> None:
         if self._depth == 0:
             with ExitStack() as stack:
                 is_recurrent = any(isinstance(module, nn.RNNBase) for module in self._modules)
                 stack.enter_context(plain_kernels(self._device, is_recurrent))
+                stack.callback(IS_MEASURING.reset, IS_MEASURING.set(True))
                 self._plain_backward(stack)
                 stack.enter_context(self.same_draws())
-                stack.enter_context(self.same_state())  # for a loss's buffers, as class weights
-                for pair in self._weights:
+                for pair in self._stand_ins:
                     # Assigning `.data` of another dtype would drop the gradient accumulator, on
                     # which DDP's hooks and the caller's graphs hang.
                     torch._C._swap_tensor_impl(*pair)
                     stack.callback(torch._C._swap_tensor_impl, *pair)
+                self._entry_state = self.state()
+                stack.callback(restore, self._entry_state)
+                self.lend_state()  # a checkpoint runs the model again during a product
                 self._stack = stack.pop_all()
         self._depth += 1
 
@@ -81,29 +114,25 @@ class Isolation:
             stack.callback(np.random.set_state, np.random.get_state())  # noqa: NPY002
             yield
 
-    @contextmanager
-    def same_state(self) -> Iterator[None]:
-        """Lend the modules copies of their buffers and other tensors, which a pass may update."""
-        # Writing old values back would invalidate any graph of the caller's that saved them.
-        with ExitStack() as stack:
-            for module in self._modules:
-                for holder in (module._buffers, vars(module)):
-                    stack.callback(_restore_tensors, holder, dict(holder))
-                    for name, tensor in holder.items():
-                        if isinstance(tensor, Tensor) and not tensor.requires_grad:
-                            holder[name] = tensor.to(self._working_dtype(tensor), copy=True)
-            yield
+    def state(self) -> State:
+        holders: list[Any] = [
+            h for module in self._modules for h in (vars(module), module._buffers)
+        ]
+        return [(holder, dict(holder)) for holder in holders]
 
-    def _stand_in_weights(self) -> dict[Tensor, Tensor]:
-        weights: dict[Tensor, Tensor] = {}
-        for module in self._modules:
-            # An embedding with max_norm rescales its own weight in the forward pass.
-            rewrites_itself = getattr(module, "max_norm", None) is not None
-            for p in module._parameters.values():
-                if p is not None and (rewrites_itself or self._working_dtype(p) != p.dtype):
-                    copy = p.detach().to(self._working_dtype(p), copy=True)
-                    weights[p] = copy.requires_grad_(p.requires_grad)
-        return weights
+    def lend_state(self) -> None:
+        """Before a pass: put back the state at entry, with copies of what the pass may update."""
+        # Writing old values back would invalidate any graph of the caller's that saved them.
+        restore(self._entry_state)
+        for holder, content in self._entry_state:
+            for name, value in content.items():
+                if isinstance(value, Tensor) and not value.requires_grad:
+                    holder[name] = self._copy(value)
+        for p, values in self._frozen.items():
+            p.data = self._copy(values)
+
+    def _copy(self, tensor: Tensor) -> Tensor:
+        return tensor.to(self._working_dtype(tensor), copy=True)
 
     def _working_dtype(self, tensor: Tensor) -> torch.dtype:
         floating = tensor.is_floating_point()
@@ -116,20 +145,14 @@ class Isolation:
         for module in self._modules:
             hooks += module._backward_hooks, module._backward_pre_hooks
             hooks += (p._backward_hooks for p in module._parameters.values() if p is not None)
-            if isinstance(module, nn.Embedding | nn.EmbeddingBag):
+            if isinstance(module, nn.EmbeddingBag):
                 override(stack, module, "sparse", False)
                 override(stack, module, "scale_grad_by_freq", False)
             if isinstance(module, WRAPPERS):  # or it would wait for gradients to share
                 shadow(stack, module, "forward", module.module.__call__)
+            for part in (module, *module._forward_pre_hooks.values()):
+                if isinstance(part, _SpectralNorm | SpectralNorm):  # its u and v are constants
+                    override(stack, part, "n_power_iterations", 0)
         for registered in filter(None, hooks):
             stack.callback(registered.update, dict(registered))
             registered.clear()
-
-
-def _restore_tensors(holder: MutableMapping[str, Any], before: dict[str, Any]) -> None:
-    for name, value in list(holder.items()):
-        if isinstance(value, Tensor) or isinstance(before.get(name), Tensor):
-            if name in before:
-                holder[name] = before[name]
-            else:
-                del holder[name]

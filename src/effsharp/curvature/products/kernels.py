@@ -17,6 +17,7 @@ from torch.utils.hooks import RemovableHandle
 _SWITCH = re.compile(r"_set_(sdp_use_|cudnn_enabled|\w+_allow_tf32|fp32_precision|float32_matmul)")
 _SWITCHES = list(filter(_SWITCH.match, dir(torch._C)))
 _OLD_GETTERS = ("_get_cudnn_allow_tf32", "_get_cublas_allow_tf32")
+_PUSH_HOOKS = "_push_saved_tensors_default_hooks"
 _ABSENT = object()
 
 
@@ -74,7 +75,20 @@ def plain_kernels(device: torch.device, is_recurrent: bool) -> Iterator[None]:
         # A reentrant checkpoint serves `backward()` alone.
         shadow(stack, CheckpointFunction, "apply", lambda function, _, *inputs: function(*inputs))
         override(stack, Tensor, "register_hook", lambda *_: RemovableHandle(OrderedDict()))
+        embed, autograd = torch.embedding, torch._C._autograd
+        # Without `scale_grad_by_freq` and `sparse`.
+        override(stack, torch, "embedding", lambda *given, **named: embed(*given[:3], **named))
+        push = getattr(autograd, _PUSH_HOOKS)
+        override(stack, autograd, _PUSH_HOOKS, lambda *hooks: push(*_lossless(*hooks)))
+        if hooks := autograd._top_saved_tensors_default_hooks(True):
+            stack.enter_context(torch.autograd.graph.saved_tensors_hooks(*hooks))
         yield
+
+
+def _lossless(pack: Any, unpack: Any) -> tuple[Any, Any]:
+    """torch's own hooks move or recompute saved tensors. Others may compress them."""
+    is_torchs = getattr(pack, "__module__", "").startswith("torch.")
+    return (pack, unpack) if is_torchs else (Tensor.detach, lambda saved: saved)
 
 
 def _weight_norm(direction: Tensor, length: Tensor, dim: int = 0) -> Tensor:

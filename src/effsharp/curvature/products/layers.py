@@ -27,7 +27,10 @@ def own_parameters(module: nn.Module) -> dict[str, Tensor]:
 def batch_statistics_layer(model: nn.Module) -> str | None:
     """The name of a batch norm that mixes the examples of a batch, if there is one."""
     for name, module in model.named_modules():
-        if isinstance(module, _BatchNorm) and (module.training or module.running_mean is None):
+        is_scripted = "BatchNorm" in getattr(module, "original_name", "")
+        if not (is_scripted or isinstance(module, _BatchNorm)):
+            continue
+        if module.training or getattr(module, "running_mean", None) is None:
             return name or type(module).__name__
     return None
 

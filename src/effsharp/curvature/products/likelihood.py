@@ -4,15 +4,18 @@ G is Jᵀ(∂²L/∂z²)J in the logits z. If the model has applied the softmax 
 loss's own second derivative in that output lacks the link's curvature.
 """
 
+import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cached_property, partial
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from effsharp.curvature.backward import MaybeTensors, derivative, filled, pull_back
-from effsharp.curvature.products.inspection import CutFinder, Suspects
+from effsharp.curvature.products.inspection import CutFinder, Suspects, nodes_behind
 from effsharp.curvature.products.losses import Head
 
 Slope = Callable[[Tensor], Tensor]
@@ -29,6 +32,8 @@ class OutputMetric:
 
     def __init__(self, head: Head, outputs: list[Tensor], difference_step: float | None) -> None:
         self._head, self._outputs = head, outputs
+        self.unexplained: list[Tensor] = []
+        """Outputs in which the loss is linear or logarithmic, for no link that is known."""
         self._links = list(map(self._link, outputs))
         needs_differences = difference_step and not head.loss.builtin and self._suspects()
         self._difference_step = difference_step if needs_differences else None
@@ -54,12 +59,26 @@ class OutputMetric:
             return filled(derivative(self._head.at({output: leaf}), [leaf]), [leaf])[0]
 
         f, loss = output.detach(), self._head.loss
-        if loss.takes_rates:  # ∂L/∂f = w(1 − y/f), and the metric is w/f
-            return _ratio(2 * slope(torch.full_like(f, 2)) - slope(torch.ones_like(f)), f)
-        if not loss.may_follow_link or not f.numel():
+        if not f.numel() or not (loss.may_follow_link or loss.may_take_rates):
             return None
-        dim = log_softmax_dimension(f, 1 if loss.builtin is functional.nll_loss else -1)
-        return fisher_diagonal(f, slope) if dim is None else dim
+        metric = None
+        if loss.may_follow_link:
+            usual = 1 if loss.builtin is functional.nll_loss else -1
+            if (dim := log_softmax_dimension(f, usual)) is not None:
+                return dim
+            # A part of a softmax can pass for a sigmoid whose targets are all 1.
+            metric = fisher_diagonal(f, slope)
+            if metric is not None and not (_normalised(f, -1) is None and _follows_softmax(output)):
+                return metric
+        with suppress(RuntimeError, ValueError):  # the loss need not accept other outputs
+            if (terms := _reciprocal_terms(f, slope)) is not None:
+                constant, count = terms
+                if not (constant.any() and count.any()):
+                    self.unexplained += [output] * _may_hide_loss(output)
+                    return None
+                if loss.may_take_rates and constant.min() >= 0:
+                    return _ratio(constant, f)  # Poisson's ∂L/∂f is w(1 − y/f), its metric w/f
+        return metric
 
     def _suspects(self) -> Suspects:
         """Those of the loss alone."""
@@ -103,7 +122,11 @@ def log_softmax_dimension(output: Tensor, usual: int) -> int | None:
     """The dimension along which `output` holds log-probabilities, if there is one."""
     if output.max() > _TOLERANCE:
         return None
-    return _normalised(output.exp(), usual)
+    dim = _normalised(p := output.exp(), usual)
+    if dim is None and output.ndim > 1 and output.any():  # padded rows may have been zeroed
+        is_kept = output.any(usual, keepdim=True)
+        dim = _normalised(torch.where(is_kept, p, 1 / output.shape[usual]), usual)
+    return dim
 
 
 def fisher_diagonal(output: Tensor, slope: Slope) -> Tensor | None:
@@ -129,7 +152,7 @@ def fisher_diagonal(output: Tensor, slope: Slope) -> Tensor | None:
 def _normalised(p: Tensor, usual: int) -> int | None:
     dims = [usual, *range(1, p.ndim)] if p.ndim > 1 else [0]
     sums = ((dim, p.sum(dim)) for dim in dims if p.shape[dim] > 1)
-    return next((dim for dim, total in sums if (total - 1).abs().max() < _TOLERANCE), None)
+    return next((dim for dim, total in sums if (total - 1).abs().max() < 10 * _TOLERANCE), None)
 
 
 def _weight(like: Tensor, slope: Slope, link: Slope, dim: int | None) -> Tensor | None:
@@ -144,11 +167,54 @@ def _weight(like: Tensor, slope: Slope, link: Slope, dim: int | None) -> Tensor 
         (gradient,) = torch.autograd.grad(output := link(z), z, slope(output.detach()))
         points.append((gradient, (z.sigmoid() if dim is None else z.softmax(dim)).detach()))
     (g, p), (g_1, p_1), (g_2, p_2) = points
-    along, square = (g_1 - g) * (p_1 - p), (p_1 - p).square()
-    weight = along / square if dim is None else along.sum(dim, True) / square.sum(dim, True)
-    scale = (g_2 - g).abs().max()
-    fits = scale > 0 and (g_2 - g - weight * (p_2 - p)).abs().max() <= 10 * _TOLERANCE * scale
+    weight = (g_1 - g) / (p_1 - p)
+    if dim is not None:  # a guard in the logarithm shifts the label's own slope most
+        weight = weight.nanmedian(dim, keepdim=True).values
+    change = g_2 - g
+    scale = max(change.abs().max(), g.abs().max())
+    fits = change.any() and (change - weight * (p_2 - p)).abs().max() <= 10 * _TOLERANCE * scale
     return weight if fits else None
+
+
+def _reciprocal_terms(output: Tensor, slope: Slope) -> tuple[Tensor, Tensor] | None:
+    """a and c, if ∂L/∂f = a − c/f at any f. c is 0 unless `output` is positive."""
+    generator = torch.Generator().manual_seed(0)
+
+    def draw(least: float, largest: float) -> Tensor:
+        return torch.empty(output.shape).uniform_(least, largest, generator=generator).to(output)
+
+    if output.min() >= 0:
+        points = draw(0.1, 0.2), draw(0.4, 0.6), draw(0.7, 0.9)
+        low, middle, high = (slope(f.clone()) for f in points)
+        count = (middle - low) / (1 / points[0] - 1 / points[1])
+        constant, least = middle + count / points[1], _TOLERANCE * low.abs().max()
+        if not (constant - count / points[2] - high).abs().max() <= least:
+            return None
+        if count.abs().max() > least:
+            return constant * (constant.abs() > least), count
+    # So far apart that a loss which is linear in pieces, as the absolute error is, shows it.
+    constant, far = slope(output.clone()), draw(-1e6, 1e6)
+    is_linear = all(torch.equal(constant, slope(sign * far)) for sign in (1, -1))
+    return (constant, 0 * constant) if is_linear else None
+
+
+def _may_hide_loss(output: Tensor) -> bool:
+    """Whether the model has applied a link or a loss somewhere. If not, G is truly zero."""
+    names = " ".join(type(node).__name__ for node in nodes_behind(output))
+    return bool(re.search("Softmax|Log|Sigmoid|Softplus|Loss|Entropy|Pow", names))
+
+
+def _follows_softmax(output: Tensor) -> bool:
+    """Whether the link that lies nearest behind `output` is one."""
+    level: set[Any] = {output.grad_fn}
+    seen: set[Any] = set()
+    while level := level - seen - {None}:
+        names = " ".join(type(node).__name__ for node in level)
+        if links := re.findall("Softmax|Logsumexp|Sigmoid|Softplus", names):
+            return "Softmax" in links or "Logsumexp" in links
+        seen |= level
+        level = {following for node in level for following, _ in node.next_functions}
+    return False
 
 
 def _ratio(above: Tensor, below: Tensor) -> Tensor:

@@ -74,9 +74,9 @@ class Loss:
         return self.may_follow_link or self.builtin in _BEFORE_LINK
 
     @property
-    def takes_rates(self) -> bool:
-        """Whether it is Poisson's likelihood, with the exponential in the model."""
-        return self.builtin is functional.poisson_nll_loss and not self._options.get("log_input", 1)
+    def may_take_rates(self) -> bool:
+        """Whether it may be Poisson's likelihood, with the exponential in the model."""
+        return self.builtin in (None, functional.poisson_nll_loss)
 
     @property
     def counts_examples(self) -> bool:
@@ -127,11 +127,12 @@ def _identify(function: Any) -> tuple[Callable[..., Tensor] | None, dict[str, An
     """The built-in loss behind `function`, if any, and the options that it was given."""
     if isinstance(function, functools.partial):
         builtin, options = _identify(function.func)
-        return builtin, options | function.keywords
+        is_legacy_sum = function.keywords.get("size_average") is False
+        return builtin, options | function.keywords | (
+            {"reduction": "sum"} if is_legacy_sum else {}
+        )
     if isinstance(function, nn.Module):
-        names = [
-            n for n in ("reduction", "weight", "ignore_index", "log_input") if hasattr(function, n)
-        ]
+        names = [n for n in ("reduction", "weight", "ignore_index") if hasattr(function, n)]
         same = (
             f for cls, f in _FUNCTIONS.items() if type(function).forward is vars(cls)["forward"]
         )

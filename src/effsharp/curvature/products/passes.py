@@ -2,19 +2,19 @@
 
 import itertools
 import math
-from collections.abc import Iterator
-from contextlib import ExitStack, suppress
+from collections.abc import Generator, Iterator
+from contextlib import ExitStack, closing, suppress
 from typing import Literal
 
 import torch
 from torch import Tensor, nn
 
 from effsharp.curvature.errors import NonFiniteError
-from effsharp.curvature.products.batches import Batch, Data, as_batches, may_be_one_pair
-from effsharp.curvature.products.forward import Examples, Forward
+from effsharp.curvature.products.batches import Batch, Data, as_batches, may_be_one_pair, with_rows
+from effsharp.curvature.products.forward import Examples, Forward, mixed_outputs
 from effsharp.curvature.products.graph import Graph
-from effsharp.curvature.products.inspection import CutFinder, Suspects
-from effsharp.curvature.products.isolation import Isolation
+from effsharp.curvature.products.inspection import CutFinder, Suspects, WeightAccess
+from effsharp.curvature.products.isolation import Isolation, State, restore
 from effsharp.curvature.products.layers import batch_statistics_layer
 from effsharp.curvature.products.losses import Loss, LossFunction, Reduction
 from effsharp.curvature.products.trees import tensors_in
@@ -55,19 +55,28 @@ class Passes:
         self._weights: list[float] = []
         self._kept: Graph | None = None
         self.difference_step: float | None = None
+        self._copies_weights, self._kept_state = False, State()
+        self._checked: set[str] = set()
         self._set_precision(dtype)
         # These share their versions with the weights, also while others stand in for those.
         self._aliases = [p.detach() for p in self.layout.parameters]
         self._versions = self._weight_versions()
+        # TorchScript hides from the census what it detaches.
+        self.suspects.has_cut = any(isinstance(m, torch.jit.ScriptModule) for m in model.modules())
         with self.isolation:
             self.data = as_batches(data)
+        try:
             try:
                 self._take_census()
-            except (TypeError, ValueError, RuntimeError, IndexError) as error:
-                if may_be_one_pair(self.data):
-                    hint = "The data was read as two batches. If it is one, pass [(x, y)]."
-                    error.args = (f"{str(error).rstrip('.')}. {hint}",)
-                raise
+            except WeightAccess:
+                self._copies_weights = True
+                self._set_precision(dtype)
+                self._take_census()
+        except (TypeError, ValueError, RuntimeError, IndexError) as error:
+            if may_be_one_pair(self.data):
+                hint = "The data was read as two batches. If it is one, pass [(x, y)]."
+                error.args = (f"{str(error).rstrip('.')}. {hint}",)
+            raise
 
     def value(self) -> float:
         return self._value
@@ -92,13 +101,15 @@ class Passes:
             assert total is not None
             return total
 
-    def graphs(self, record: bool = False) -> Iterator[Graph]:
+    def graphs(self, record: bool = False) -> Generator[Graph, None, None]:
         """The graph of each batch, with its layers' calls if `record`. Use inside `isolation`."""
         self.require_same_weights()
         if len(self._weights) == 1:
             if self._kept is None or (record and self._kept.calls is None):
                 self._kept = None
                 (self._kept,) = self._checked_graphs(record)
+            if not self.loss.builtin:  # it may read what the pass has left on the model
+                restore(self._kept_state)
             yield self._kept
         else:
             yield from self._checked_graphs(record)
@@ -114,15 +125,15 @@ class Passes:
         )
 
     def forward(self, batch: Batch, record: bool = False) -> Forward:
-        with self.isolation.same_state():
-            own = batch.copy(self.layout.device, self._least_dtype)
-            return Forward(self.model, self.loss, own, self._count, record)
+        self.isolation.lend_state()
+        own = batch.copy(self.layout.device, self._least_dtype)
+        return Forward(self.model, self.loss, own, self._count, record)
 
     def graph(self, batch: Batch, weight: float, record: bool = False) -> Graph:
         """At the weights that the model has now."""
         return self._graph(self.forward(batch, record), weight, self.samples)
 
-    def batches(self) -> Iterator[Batch]:
+    def batches(self) -> Generator[Batch, None, None]:
         """One pass over the data, the same every time. Use inside `isolation`."""
         seeds = itertools.count(_SEED_OFFSET + _SEED_STRIDE * self.seed)
         self.isolation.reseed(next(seeds))
@@ -160,10 +171,22 @@ class Passes:
             raise RuntimeError("the weights have changed since this curvature was set up")
 
     def require_matrix(self, matrix: Matrix) -> None:
-        if matrix == "empirical_fisher":
-            self.require_count("the empirical Fisher")
+        if matrix == "hessian" or matrix in self._checked:
+            return
+        if is_by_example := matrix == "empirical_fisher":
+            self.require_count("the empirical Fisher", needs_rows=True)
+        with self.isolation, closing(self.graphs()) as graphs:
+            next(graphs).require_function_of_outputs(needs_metric=not is_by_example)
+        self._checked.add(matrix)
 
-    def require_count(self, what: str) -> None:
+    def require_count(self, what: str, needs_rows: bool = False) -> None:
+        if self._is_counted and (needs_rows or self._count is None):
+            for output in self._mixed_outputs(needs_rows):
+                raise ValueError(
+                    f"{what} needs to tell the examples apart, but the rows of an output of shape "
+                    f"{tuple(output.shape)} do not follow them. Put the batch dimension first, and "
+                    f"pad each example to one length{'' if needs_rows else '; or pass examples='}."
+                )
         if not self._is_counted:
             raise ValueError(
                 f"{what} depends on the number of examples, and the batch dimensions of the "
@@ -171,10 +194,24 @@ class Passes:
                 "it from a batch's inputs and target."
             )
 
+    def _mixed_outputs(self, with_flattened: bool) -> list[Tensor]:
+        """Time may come first, and flattened tokens may be packed or in another order."""
+
+        def run(batch: Batch) -> Forward:
+            with self.isolation.same_draws():
+                return self.forward(batch)
+
+        if not (self._has_sequences or (with_flattened and self._has_flattened)):
+            return []
+        with self.isolation, closing(self.batches()) as batches:
+            if batch_statistics_layer(self.model) is not None:  # which mixes them anyway
+                return []
+            return [f for f in mixed_outputs(next(batches), run) if with_flattened or f.ndim > 2]
+
     def _set_precision(self, dtype: torch.dtype) -> None:
         self.layout, self._least_dtype = Layout(trainable(self.model), dtype), dtype
         roots = [part for part in (self.model, self.loss.function) if isinstance(part, nn.Module)]
-        self.isolation = Isolation(roots, self.layout.device, dtype)
+        self.isolation = Isolation(roots, self.layout.device, dtype, self._copies_weights)
         self._kept = None
 
     def _graph(self, forward: Forward, weight: float, examples: int | None) -> Graph:
@@ -185,7 +222,7 @@ class Passes:
             examples=examples,
             difference_step=self.difference_step,
         )
-        self._versions = self._weight_versions()  # a forward pass may constrain its weights
+        self._kept_state = [] if self.loss.builtin else self.isolation.state()
         return graph
 
     def _checked_graphs(self, record: bool) -> Iterator[Graph]:
@@ -207,25 +244,37 @@ class Passes:
 
     def _take_census(self) -> None:
         """One forward pass, which counts the examples, weighs the batches and finds suspects."""
+        with self.isolation, closing(self.batches()) as batches:
+            self._count_and_weigh(batches)
+
+    def _count_and_weigh(self, batches: Iterator[Batch]) -> None:
         self.sizes: list[int] = []
         self._is_counted, self._eps = True, _eps(self.layout.dtype)
+        self._has_sequences = self._has_flattened = False
         denominators, values = [], []
-        for index, batch in enumerate(self.batches()):
-            _require_numbers(batch, index)
+        for index, batch in enumerate(batches):
+            _require_numbers("inputs", batch.inputs, index)
             if index == 1:
                 self._require_separable()
             self._kept = None
-            with CutFinder(self.suspects):
-                forward = self.forward(batch)
+            self.isolation.lend_state()
+            own = batch.copy(self.layout.device, self._least_dtype)
+            with CutFinder(self.suspects, () if self._copies_weights else self.isolation.weights):
+                forward = Forward(self.model, self.loss, own, self._count, record=False)
                 denominators.append(self.loss.denominator(forward.batch.target, forward.size))
                 self._kept = self._graph(forward, 1.0, None) if denominators[-1] else None
             self.sizes.append(forward.size)
             self._is_counted &= forward.is_counted
+            for shape in [f.shape for f in with_rows(self.loss.prediction(forward.output))]:
+                self._has_sequences |= len(shape) > 2
+                self._has_flattened |= shape[0] != forward.size
+            if self._kept and not self._kept.loss.isfinite():  # NaN may mark a missing label
+                _require_numbers("targets", batch.target, index)
             values.append(self._kept.value if self._kept else 0.0)
             if self._kept:
                 self.suspects.add_graph(self._kept.loss)
                 self._eps = max(self._eps, _eps(self._kept.loss.dtype))
-            del forward
+            del forward, own
         self.samples = sum(self.sizes)
         if not values:
             raise ValueError("the data is empty")
@@ -256,8 +305,8 @@ def _eps(dtype: torch.dtype) -> float:
     return torch.finfo(dtype).eps
 
 
-def _require_numbers(batch: Batch, index: int) -> None:
-    for name, part in (("inputs", batch.inputs), ("targets", batch.target)):
-        # Infinities are left to the loss to report, as attention masks hold them.
-        if any(t.is_floating_point() and t.isnan().any() for t in tensors_in(part)):
-            raise NonFiniteError(f"the {name} of batch {index} contain NaN")
+def _require_numbers(name: str, part: object, index: int) -> None:
+    # Infinities are left to the loss to report, as attention masks hold them.
+    dense = (t for t in tensors_in(part) if t.is_floating_point() and t.layout == torch.strided)
+    if any(tensor.isnan().any() for tensor in dense):
+        raise NonFiniteError(f"the {name} of batch {index} contain NaN")

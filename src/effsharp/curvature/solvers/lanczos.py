@@ -108,9 +108,12 @@ class Lanczos:
                     break
                 if krylov.size == krylov.capacity:
                     krylov.restart(order[: (count + krylov.capacity) // 2])
+        if doubt is None and count > 1:  # some of them may have converged
+            doubt = self._doubt(krylov, wanted)
         reported = order[: count + runners_up]
-        doubt = self._doubt(krylov, wanted) if doubt is None else doubt
-        return [self._eigenpair(krylov, index, done or count > 1, doubt) for index in reported]
+        return [
+            self._eigenpair(krylov, index, done or count > 1, doubt or 0.0) for index in reported
+        ]
 
     def first_dual(self, generator: torch.Generator, start: Tensor | None) -> Tensor:
         """Noise, mixed half and half with `start` if there is one."""
