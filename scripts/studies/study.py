@@ -48,13 +48,27 @@ def runs_of(results: Results) -> pd.DataFrame:
 def curves(results: Results) -> pd.DataFrame:
     """Each run's loss at every step, beside what its probes measured there.
 
-    `threshold` allows for clipping, and `load` is S_eff over it.
+    `threshold` allows for clipping. `load` is the learning rate over the largest stable one: from
+    the stability probe, or else S_eff over `threshold`.
     """
     runs = runs_of(results)
     frames = {path: _curve(results, path) for path in runs["run"].unique()}
     data = runs.merge(pd.concat(frames, names=["run", "step"]).reset_index(), on="run")
     data = data.reindex(columns=data.columns.union(["sharpness", "s_eff", "threshold"], sort=False))
-    return data.assign(load=data["s_eff"] / data["threshold"])
+    load = data["s_eff"] / data["threshold"]
+    if "margin" in data:
+        load = (1 - data["margin"]).where(
+            data.groupby("run")["margin"].transform("count") > 0, load
+        )
+    return data.assign(load=load)
+
+
+def caveat(results: Results) -> str:
+    """For results that were stored without the stability probe."""
+    stored = (r for r in results.files.values() if r.spec["batch_size"])
+    kinds = ({probe["name"] for probe in result.spec["probes"].values()} for result in stored)
+    lacks = any("effective_sharpness" in own and "stability" not in own for own in kinds)
+    return "Some mini-batch runs lack the stability probe, so their η_max leaves out noise." * lacks
 
 
 def summary(data: pd.DataFrame, whole_set: bool) -> pd.DataFrame:
@@ -115,7 +129,7 @@ def _curve(results: Results, path: str) -> pd.DataFrame:
     curve = results.table(path, "training").set_index("step")[["loss"]]
     # Of several probes of one kind, the first counts.
     labels = {probe["name"]: label for label, probe in reversed(spec["probes"].items())}
-    for kind in ("sharpness", "effective_sharpness", "accuracy", "split_loss"):
+    for kind in ("sharpness", "effective_sharpness", "stability", "accuracy", "split_loss"):
         if kind in labels and labels[kind] in results.file(path).records:
             rows = results.table(path, labels[kind]).set_index("step")
             rows = rows.rename(columns={"train": "train_loss", "test": "test_loss"})
@@ -124,7 +138,8 @@ def _curve(results: Results, path: str) -> pd.DataFrame:
             for column in rows.columns.intersection(["sharpness", "s_eff"]):
                 rows[f"{column}_converged"] = rows["converged"]
             kept = rows.drop(
-                columns=["converged", "error", "sharpness_error", "validation"], errors="ignore"
+                columns=["converged", "error", "sharpness_error", "noise_error", "validation"],
+                errors="ignore",
             )
             curve = curve.join(kept.drop(columns=curve.columns, errors="ignore"))
     return curve

@@ -12,8 +12,12 @@ from .curvature.estimate import Estimate as Estimate
 from .curvature.measure import effective_sharpness as effective_sharpness
 from .curvature.measure import sharpness as sharpness
 from .curvature.operator import Curvature as Curvature
+from .curvature.preconditioners.known_optimizers import register_optimizer as register_optimizer
+from .curvature.preconditioners.step_rule import StepRule as StepRule
 from .curvature.solvers.quadrature import Density as Density
+from .monitoring.checkpoint import stability as stability
 from .monitoring.monitor import Monitor as Monitor
+from .monitoring.rehearsal import rehearse as rehearse
 from .reporting.loading import load_experiment as load_experiment
 from .reporting.loading import load_results as load_results
 

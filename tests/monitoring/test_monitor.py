@@ -163,12 +163,14 @@ def test_the_plot_shows_the_rows():
     train(*problem, optimizer, 3)
     drawn = [line.get_ydata().tolist() for axes in monitor.plot().axes for line in axes.lines]
     frame = monitor.to_frame()
-    assert drawn == [frame[name].tolist() for name in ("loss", "sharpness", "s_eff", "threshold")]
+    names = "loss", "sharpness", "s_eff", "threshold", "lr", "max_stable_lr"
+    assert drawn == [frame[name].tolist() for name in names]
+    assert monitor.plot().axes[-1].get_legend_handles_labels()[1] == ["layer 0", "layer 2"]
 
 
 def test_bad_arguments_are_refused_before_training():
     problem = classifier()
-    with pytest.raises(TypeError, match="Adadelta"):
-        Monitor(*problem, optim.Adadelta(problem[0].parameters()))
+    with pytest.raises(TypeError, match="Optimizer or a list of them"):
+        Monitor(*problem, "adam")
     with pytest.raises(ValueError, match="every must be a positive integer"):
         Monitor(*problem, optim.SGD(problem[0].parameters()), every=0)

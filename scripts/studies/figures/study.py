@@ -1,4 +1,4 @@
-"""A user's study: the loss, the sharpness, and S_eff against each method's own threshold."""
+"""A user's study: the loss, the sharpness, and each method's rate over its largest stable one."""
 
 import textwrap
 from collections.abc import Iterator
@@ -12,7 +12,6 @@ from effsharp.errors import InputError
 from effsharp.reporting.figures import (
     BLACK,
     GREY,
-    S_EFF,
     SHARPNESS,
     UNCONVERGED,
     Plot,
@@ -30,7 +29,7 @@ MAX_ROWS = 40
 MAX_LEGEND_ENTRIES = 12
 _PANELS = {
     "sharpness": ("Sharpness", SHARPNESS, "sharpness"),
-    "load": ("Stability: 1 is the edge", S_EFF + " / threshold", "effective_sharpness"),
+    "load": ("Stability: 1 is the edge", r"$\eta\,/\,\eta_{\max}$", "effective_sharpness"),
     "accuracy": ("Test accuracy", "fraction correct", "accuracy"),
 }
 
@@ -46,6 +45,7 @@ def build(results: Results) -> Plot:
     columns = ["sharpness", "load", *(["accuracy"] if "accuracy" in data else [])]
     width = 1 + len(columns)
     source = textwrap.shorten(f"Data: {study.sources(results)}", 170, placeholder=" …")
+    source = "\n".join(filter(None, [source, study.caveat(results)]))
     bands = " (mean ± s.d. over seeds)" if data["seed"].nunique() > 1 else ""
     figure, grid = panels(f"{plain(name)}{bands}\n{plain(source)}", width, len(rows))
     figure.set_figwidth(figure.get_figwidth() + 2)

@@ -13,7 +13,7 @@ _OPTIONAL = {
     "Test accuracy": "accuracy_median",
     "λ_max(H)": "sharpness_median",
     "S_eff": "s_eff_median",
-    "S_eff / threshold": "load_median",
+    "η / η_max": "load_median",
 }
 
 
@@ -73,4 +73,4 @@ def _note(results: Results, data: pd.DataFrame, whole_set: bool) -> str:
             sentences.append(
                 f"No adjusted p can fall below {study.LEVEL} with fewer than {needed} seeds."
             )
-    return " ".join(sentences)
+    return " ".join(filter(None, [*sentences, study.caveat(results)]))

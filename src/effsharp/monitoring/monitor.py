@@ -1,10 +1,10 @@
-"""Watch sharpness and effective sharpness while a model trains."""
+"""Watch how close to instability a model trains."""
 
 import math
-from collections import defaultdict
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Self
 
+import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
@@ -15,56 +15,40 @@ from effsharp.curvature.errors import (
     require_positive,
     warn,
 )
-from effsharp.curvature.estimate import Estimate
-from effsharp.curvature.measure import as_estimate
-from effsharp.curvature.preconditioners.choice import build_pencil
 from effsharp.curvature.preconditioners.of_optimizers import (
-    is_unpreconditioned,
-    reference_group,
-    require_supported,
-    stability_threshold,
+    Optimizers,
+    as_optimizers,
+    reference_rate,
 )
 from effsharp.curvature.products.batches import Data, as_batches
 from effsharp.curvature.products.forward import Examples
 from effsharp.curvature.products.isolation import substituted
 from effsharp.curvature.products.losses import Loss, LossFunction, Reduction
 from effsharp.curvature.products.objective import DERIVATIVES, Derivatives, Objective
-from effsharp.curvature.solvers.lanczos import MAX_STEPS, Lanczos
-from effsharp.curvature.solvers.tracking import Tracker
+from effsharp.curvature.solvers.lanczos import MAX_STEPS
 from effsharp.curvature.vectors import trainable
+from effsharp.monitoring.assessment import BLANK_ROW, Assessor, Row, Training, step_ratio
+from effsharp.monitoring.batch_watch import BatchWatch
+from effsharp.monitoring.budget import Budget
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from pandas import DataFrame
 
-Row = dict[str, float]
-
-# Every column, with the value that it has when nothing could be measured.
-_BLANK_ROW: Row = {
-    "step": 0,
-    "loss": math.nan,
-    "sharpness": math.nan,
-    "s_eff": math.nan,
-    "threshold": math.nan,
-    "margin": math.nan,
-    "lr": math.nan,
-    "max_stable_lr": math.nan,
-    "error": math.nan,
-    "converged": False,
-    "products": 0,
-    "samples": 0,
-    "differences": False,
-}
-
 
 class Monitor:
     """Hooks `optimizer.step`, and measures on `probe_data` at steps 0, `every`, 2 · `every`, …
 
-    The row of step t pairs H(θₜ) with the P that steps from θₜ. Its `margin` is
-    1 − s_eff/threshold, and `max_stable_lr` is the learning rate at which that would be zero.
+    The row of step t pairs H(θₜ) with the P that steps from θₜ. Its `max_stable_lr` counts the
+    momentum, the batches' noise, weight decay and clipping, and `margin` is 1 − lr/max_stable_lr.
     Training is bit-identical with and without a monitor.
 
     Args:
+        optimizer: One, or a list of those that share out the model's weights.
+        batch_size: The examples in one step, over all processes. By default they are counted.
+        dataset_size: The number of training examples. A batch of as many has no noise.
+        clip: The `max_norm` that the loop gives to `clip_grad_norm_`.
+        budget: Skip rows so that measuring takes about this fraction of the training time.
         callback: Called with each new row, a flat dict of numbers.
         raw_sharpness: Whether to solve for λ_max(H) too, where that takes a solve of its own.
         tol, seed, reduction, examples, derivatives, max_steps: As for `effective_sharpness`.
@@ -79,9 +63,13 @@ class Monitor:
         model: nn.Module,
         loss_fn: LossFunction,
         probe_data: Data,
-        optimizer: Optimizer,
+        optimizer: Optimizers,
         every: int = 10,
         *,
+        batch_size: int | None = None,
+        dataset_size: int | None = None,
+        clip: float | None = None,
+        budget: float | None = None,
         callback: Callable[[Row], Any] | None = None,
         raw_sharpness: bool = True,
         tol: float = 1e-3,
@@ -94,23 +82,28 @@ class Monitor:
         require_count(every=every, max_steps=max_steps)
         require_positive(tol=tol)
         require_choice("derivatives", derivatives, DERIVATIVES)
-        require_supported(optimizer)
         Loss(loss_fn, reduction)  # a bad loss is refused here, not in the middle of training
+        self._stated, self._budget = (
+            Training.stated(batch_size, dataset_size, clip),
+            Budget(budget),
+        )
         data = as_batches(probe_data)
         self._objective = lambda: Objective(
             model, loss_fn, data, reduction, seed, examples, derivatives, tol
         )
-        self._model, self._optimizer, self._every = model, optimizer, every
-        self._callback, self._raw_sharpness = callback, raw_sharpness
-        self._tol, self._max_steps = tol, max_steps
+        self._model, self._optimizers, self._every = model, as_optimizers(optimizer), every
+        self._callback = callback
+        self._assessor = Assessor(self._optimizers, tol, max_steps, raw_sharpness)
         self._weights: list[tuple[Tensor, Tensor]] = []
-        self._trackers: dict[str, Tracker] = defaultdict(Tracker)
+        self._stepping: set[Optimizer] = set()
+        self._stepped: set[Optimizer] = set()
+        self._is_late = self._is_clipped = False
+        self._layers: list[tuple[int, str, float]] = []
         self.rows: list[Row] = []
         self.step = 0
-        self._hooks = [
-            optimizer.register_step_pre_hook(self._before_step),
-            optimizer.register_step_post_hook(self._after_step),
-        ]
+        self._watch = BatchWatch(model, self._is_watching)
+        self._hooks = [each.register_step_pre_hook(self._before_step) for each in self._optimizers]
+        self._hooks += (each.register_step_post_hook(self._after_step) for each in self._optimizers)
 
     def __enter__(self) -> Self:
         return self
@@ -122,38 +115,74 @@ class Monitor:
         """Stop measuring. The rows stay."""
         for hook in self._hooks:
             hook.remove()
+        self._watch.close()
         self._weights.clear()
-        self._trackers.clear()
+        self._assessor.forget()
 
     def to_frame(self) -> "DataFrame":
         from pandas import DataFrame
 
-        return DataFrame(self.rows, columns=list(_BLANK_ROW))
+        return DataFrame(self.rows, columns=list(BLANK_ROW))
+
+    def layers(self) -> "DataFrame":
+        """Each layer's `share` of the top mode, P⁻¹H's or else H's. They sum to 1 in each step."""
+        from pandas import DataFrame
+
+        return DataFrame(self._layers, columns=["step", "layer", "share"])
 
     def plot(self) -> "Figure":
-        """The loss, sharpness, and effective sharpness with its threshold, against the step."""
+        """The loss, the curvature, the learning rate beside its limit, and the layers' shares."""
         from effsharp.monitoring.plot import plot_rows
 
-        return plot_rows(self.to_frame())
+        return plot_rows(self.to_frame(), self.layers())
 
-    def _before_step(self, *_: object) -> None:
-        # The P that steps from θₜ exists only after the step, so θₜ is kept until then.
-        if self.step % self._every == 0:
+    def _is_due(self, step: int) -> bool:
+        return (self._is_late or step % self._every == 0) and self._budget.allows_a_row
+
+    def _is_watching(self) -> bool:
+        return self._is_due(self.step) or self._is_due(self.step + 1)
+
+    def _before_step(self, optimizer: Optimizer, *_: object) -> None:
+        if optimizer in self._stepped:  # another has sat this step out, so measure the next
+            self._is_late = self._is_due(self.step)
+            self._end_step()
+        self._stepping.add(optimizer)
+        if not self._stepped and self._is_due(self.step):
+            # The P that steps from θₜ exists only after the step, so θₜ is kept until then.
             self._weights = [(p, p.detach().clone()) for p in trainable(self._model)]
+            self._is_clipped = _has_been_clipped(self._model, self._stated.clip)
 
-    def _after_step(self, *_: object) -> None:
-        step, self.step = self.step, self.step + 1
-        weights, self._weights = self._weights, []
-        if not weights:
+    def _after_step(self, optimizer: Optimizer, *_: object) -> None:
+        if optimizer not in self._stepping:  # a subclass's step has called its parent's
             return
-        row = _BLANK_ROW | {
-            "step": step,
-            "lr": float(reference_group(self._optimizer)["lr"]),
-            "threshold": stability_threshold(self._optimizer),
-        }
+        self._stepping.remove(optimizer)
+        if getattr(optimizer, "found_inf", 0):  # GradScaler has told a fused optimizer to skip
+            return
+        self._stepped.add(optimizer)
+        if len(self._stepped) == len(self._optimizers):
+            step, weights, self._is_late = self.step, self._weights, False
+            self._watch.end_step()
+            self._end_step()
+            if weights:
+                self._add_row(step, weights)
+                self._budget.spend()
+
+    def _end_step(self) -> None:
+        self.step, self._weights, self._stepped = self.step + 1, [], set()
+        self._budget.earn()
+
+    def _add_row(self, step: int, weights: list[tuple[Tensor, Tensor]]) -> None:
+        row = BLANK_ROW | {"step": step, "lr": reference_rate(self._optimizers)}
+        moves = [p.detach() - before for p, before in weights]
         try:
             with substituted(weights):
-                self._measure(row)
+                objective = self._objective()
+                with objective.isolation:
+                    taken, moves = objective.layout.flatten(moves), []
+                    row["step_ratio"] = step_ratio(objective, taken)
+                    del taken
+                self._assessor.fill(row, objective, self._training(objective))
+            self._layers += ((step, *share) for share in self._assessor.shares.items())
         except NonFiniteError as error:
             # Whether to go on after divergence is for the training loop to decide.
             warn(f"Monitor has no measurement: {error}", RuntimeWarning)
@@ -161,31 +190,22 @@ class Monitor:
         if self._callback is not None:
             self._callback(dict(row))
 
-    def _measure(self, row: Row) -> None:
-        objective = self._objective()
-        row.update(loss=objective.value(), samples=objective.samples)
-        row["differences"] = objective.differences is not None
-        effective = self._solve("s_eff", objective, self._optimizer)
-        solves = [effective]
-        if is_unpreconditioned(self._optimizer, objective.layout):
-            row["sharpness"] = effective.value
-        elif self._raw_sharpness:
-            solves.append(self._solve("sharpness", objective, None))
-            row["sharpness"] = solves[-1].value
-        limit = stability_threshold(self._optimizer, lr=1.0)
-        row.update(
-            s_eff=effective.value,
-            margin=1 - effective.value / row["threshold"],
-            max_stable_lr=limit / effective.value if effective.value > 0 else math.inf,
-            error=effective.error,
-            converged=all(solve.converged for solve in solves),
-            products=sum(solve.products for solve in solves),
-        )
+    def _training(self, probe: Objective) -> Training:
+        stated, (seen, is_full) = self._stated, self._watch.batch(probe)
+        size = seen if math.isnan(stated.batch_size) else stated.batch_size
+        if math.isnan(size):
+            self._assessor.say_once(
+                "There is no margin, as the training batch size cannot be seen from the calls of "
+                "the model. Pass batch_size= to Monitor."
+            )
+        is_full &= size >= seen and math.isinf(stated.dataset_size)
+        clip = stated.clip if self._is_clipped else None
+        return Training(size, size if is_full else stated.dataset_size, clip)
 
-    def _solve(self, name: str, objective: Objective, optimizer: Optimizer | None) -> Estimate:
-        # Fresh noise at each step, so that one unlucky draw cannot hide an eigenvalue for good.
-        seed = objective.seed + self.step
-        with objective.isolation:
-            pencil = build_pencil(objective, "hessian", optimizer, damping=0.0)
-            solver = Lanczos(pencil, self._tol, seed, self._max_steps)
-            return as_estimate(self._trackers[name].solve(solver), solver, objective)
+
+def _has_been_clipped(model: nn.Module, clip: float | None) -> bool:
+    """Clipping leaves the gradient with the norm `clip`, up to rounding."""
+    if clip is None:
+        return False
+    gradients = [p.grad for p in model.parameters() if p.grad is not None]
+    return math.isclose(torch.nn.utils.get_total_norm(gradients).item(), clip, rel_tol=0.01)

@@ -2,6 +2,7 @@
 
 import numpy as np
 from matplotlib import pyplot
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from pandas import DataFrame
@@ -10,31 +11,64 @@ _PANELS = {
     "loss": "probe loss",
     "sharpness": r"$\lambda_{\max}(H)$",
     "s_eff": r"$\lambda_{\max}(P^{-1}H)$",
+    "max_stable_lr": "learning rate",
+    "step_ratio": "step ratio",
 }
-_BLUE, _VERMILION = "#0072B2", "#D55E00"
+_BLUE, _VERMILION, _GREY = "#0072B2", "#D55E00", "#CCCCCC"
+_LAYER_COLORS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9")
 
 
-def plot_rows(frame: DataFrame) -> Figure:
-    columns = [name for name in _PANELS if frame[name].notna().any()]
-    if "s_eff" not in columns:
+def plot_rows(frame: DataFrame, layers: DataFrame) -> Figure:
+    if layers.empty:
         raise ValueError("the monitor has measured nothing yet")
-    size = (6.4, 0.5 + 2 * len(columns))
-    figure, axes = pyplot.subplots(len(columns), sharex=True, figsize=size, layout="constrained")
-    for panel, name in zip(axes, columns, strict=True):
-        panel.plot(frame["step"], frame[name], ".-", color=_BLUE, label="measured")
-        panel.set_ylabel(_PANELS[name])
-        panel.grid(alpha=0.3)
-        values = frame[[name, "threshold"] if name == "s_eff" else [name]].to_numpy(float)
-        values = values[np.isfinite(values)]
-        if 0 < 20 * values.min() < values.max():
-            panel.set_yscale("log")
-    last = axes[-1]
-    last.plot(
-        frame["step"], frame["threshold"], "--", color=_VERMILION, label="stability threshold"
+    columns = [name for name in _PANELS if frame[name].notna().any()]
+    if "max_stable_lr" in columns and "step_ratio" in columns:  # which stands in for a margin
+        columns.remove("step_ratio")
+    count = len(columns) + 1
+    figure, axes = pyplot.subplots(
+        count, sharex=True, figsize=(7.5, 0.5 + 1.7 * count), layout="constrained"
     )
-    if len(doubtful := frame[~frame["converged"]].dropna(subset="s_eff")):
-        last.plot(doubtful["step"], doubtful["s_eff"], "kx", label="not converged")
-    last.set_xlabel("step")
-    last.xaxis.set_major_locator(MaxNLocator(integer=True))
-    last.legend()
+    for panel, name in zip(axes, columns, strict=False):
+        _draw(panel, name, frame)
+    _draw_layers(axes[-1], layers)
+    for panel in axes:
+        if len(panel.get_legend_handles_labels()[0]) > 1:
+            panel.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize="small")
+    axes[-1].set_xlabel("step")
+    axes[-1].xaxis.set_major_locator(MaxNLocator(integer=True))
     return figure
+
+
+def _draw(panel: Axes, name: str, frame: DataFrame) -> None:
+    steps = frame["step"]
+    if name == "max_stable_lr":
+        panel.plot(steps, frame["lr"], ".-", color=_BLUE, label="in use")
+        panel.plot(steps, frame[name], "--", color=_VERMILION, label="largest stable")
+    else:
+        panel.plot(steps, frame[name], ".-", color=_BLUE, label="measured")
+    if name == "s_eff":
+        panel.plot(steps, frame["threshold"], "--", color=_VERMILION, label="full-batch threshold")
+        if len(doubtful := frame[~frame["converged"]].dropna(subset="s_eff")):
+            panel.plot(doubtful["step"], doubtful["s_eff"], "kx", label="not converged")
+    if name == "step_ratio":
+        panel.plot(steps, np.full(len(steps), 2.0), "--", color=_VERMILION, label="the loss rises")
+    panel.set_ylabel(_PANELS[name])
+    panel.grid(alpha=0.3)
+    values = np.concatenate([np.asarray(line.get_ydata(), float) for line in panel.lines])
+    values = values[np.isfinite(values)]
+    if len(values) and 0 < 20 * values.min() < values.max():
+        panel.set_yscale("log")
+
+
+def _draw_layers(panel: Axes, layers: DataFrame) -> None:
+    shares = layers.pivot_table("share", "step", "layer", sort=False).fillna(0)
+    largest = shares.mean().nlargest(len(_LAYER_COLORS)).index
+    shown = shares.loc[:, shares.columns.isin(largest)]
+    bands, colors = [shown[name] for name in shown], list(_LAYER_COLORS[: len(largest)])
+    # Matplotlib reads $ as mathematics, and hides a label that starts with an underscore.
+    labels = [f"layer {name}".replace("$", r"\$") for name in shown]
+    if len(shown.columns) < len(shares.columns):
+        bands.append(1 - shown.sum(axis=1))
+        labels, colors = [*labels, "the others"], [*colors, _GREY]
+    panel.stackplot(shares.index, *bands, labels=labels, colors=colors)
+    panel.set(ylabel="share of the top mode", ylim=(0, 1))

@@ -118,10 +118,11 @@ def test_what_has_no_known_p_is_refused_by_name():
     weights = list(model.parameters())
 
     class SignSGD(optim.SGD):
-        pass
+        def step(self):
+            pass
 
     for optimizer, error, message in [
-        (optim.Adamax(weights), TypeError, "Adamax"),
+        (optim.Adadelta(weights), TypeError, "Adadelta"),
         (optim.LBFGS(weights), TypeError, "LBFGS"),
         (SignSGD(weights), TypeError, "SignSGD"),
         (optim.SGD(weights, maximize=True), ValueError, "maximize"),

@@ -12,7 +12,7 @@ from torch.optim import Optimizer
 from effsharp.curvature.errors import require_choice, require_positive
 from effsharp.curvature.preconditioners.audit import Audit
 from effsharp.curvature.preconditioners.fisher import DampedFisher, block_fisher, diagonal_fisher
-from effsharp.curvature.preconditioners.of_optimizers import optimizer_preconditioner
+from effsharp.curvature.preconditioners.of_optimizers import Optimizers, Stepping
 from effsharp.curvature.preconditioners.per_example import (
     CoupledLossError,
     empirical_fisher_rows,
@@ -30,7 +30,7 @@ from effsharp.curvature.vectors import Layout
 Fisher = Literal["empirical_fisher", "gauss_newton"]
 FISHERS = ("empirical_fisher", "gauss_newton")
 NAMES = (*FISHERS, "diagonal_fisher", "block_fisher", "kfac")
-PreconditionerChoice = str | Optimizer | Preconditioner | Callable[[Tensor], Tensor]
+PreconditionerChoice = str | Optimizers | Preconditioner | Callable[[Tensor], Tensor]
 
 # Beyond this order a factorisation takes longer than conjugate gradients usually do.
 MAX_EXACT_RANK = 6000
@@ -51,8 +51,8 @@ def _preconditioner(
     layout = objective.layout
     if choice is None:
         return None
-    if isinstance(choice, Optimizer):
-        return optimizer_preconditioner(choice, layout)
+    if isinstance(choice, Optimizer | list | tuple):
+        return Stepping(choice).preconditioner(layout)
     if isinstance(choice, Preconditioner):
         return _UserSolve(choice.solve, layout)
     if callable(choice):

@@ -9,6 +9,7 @@ import math
 import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -19,6 +20,7 @@ from effsharp.curvature.backward import pull_back
 from effsharp.curvature.errors import NonFiniteError, warn
 from effsharp.curvature.memory import require_memory
 from effsharp.curvature.products.layers import LayerCall
+from effsharp.curvature.solvers.preconditioner import symmetric_root
 from effsharp.curvature.vectors import Layout
 
 with warnings.catch_warnings():
@@ -136,9 +138,19 @@ class KroneckerPreconditioner:
         self._layers = [(m, dict(inverses[m.weight])) for m in layers if m.weight in inverses]
 
     def solve(self, vector: Tensor) -> Tensor:
+        return self._apply(self._layers, vector)
+
+    def draw_pair(self, noise: Tensor, _: torch.Generator) -> tuple[Tensor, Tensor]:
+        return (draw := self._apply(self._roots, noise)), draw
+
+    @cached_property
+    def _roots(self) -> list[tuple[Any, dict[str, Tensor]]]:
+        return [(m, {k: symmetric_root(v) for k, v in own.items()}) for m, own in self._layers]
+
+    def _apply(self, layers: Sequence[tuple[Any, Factors]], vector: Tensor) -> Tensor:
         result = vector.to(self._layout.dtype, copy=True)
         views = dict(zip(self._layout.parameters, self._layout.split(result), strict=True))
-        for layer, inverse in self._layers:
+        for layer, inverse in layers:
             weight, bias = views[layer.weight], views.get(layer.bias)
             inverse = {name: matrix.to(result.dtype) for name, matrix in inverse.items()}
             if "unit" in inverse:

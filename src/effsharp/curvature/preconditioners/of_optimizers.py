@@ -1,15 +1,18 @@
-"""The preconditioner and the stability threshold of an optimizer that is in use."""
+"""The preconditioner and the stability threshold of optimizers that are in use."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.optim import SGD, Adagrad, Adam, AdamW, Optimizer, RMSprop
+from torch.optim import Optimizer
 
 from effsharp.curvature.errors import NonFiniteError
+from effsharp.curvature.preconditioners.assembly import Assembled, Block, OnOneWeight
+from effsharp.curvature.preconditioners.known_optimizers import step_rules
+from effsharp.curvature.preconditioners.step_rule import Group, StepRule
 from effsharp.curvature.solvers.preconditioner import (
     Diagonal,
     PreconditionedOptimizer,
@@ -17,135 +20,147 @@ from effsharp.curvature.solvers.preconditioner import (
 )
 from effsharp.curvature.vectors import Layout
 
-Group = Mapping[str, Any]
-
-# Exact types: a subclass may step with anything.
-_TORCH_OPTIMIZERS = (SGD, Adam, AdamW, RMSprop, Adagrad)
+Optimizers = Optimizer | Sequence[Optimizer]
 
 
-def require_supported(optimizer: Optimizer) -> None:
-    name = type(optimizer).__name__
-    known = type(optimizer) in _TORCH_OPTIMIZERS or isinstance(optimizer, PreconditionedOptimizer)
-    if not known:
+class NoStepError(ValueError):
+    """An optimizer has not yet taken the step that would give it a P."""
+
+
+def as_optimizers(given: Optimizers) -> list[Optimizer]:
+    optimizers: list[Any] = list(given) if isinstance(given, list | tuple) else [given]
+    if not optimizers or not all(isinstance(each, Optimizer) for each in optimizers):
         raise TypeError(
-            f"the preconditioner of {name} is not known. Supported are torch.optim's "
-            f"{', '.join(cls.__name__ for cls in _TORCH_OPTIMIZERS)}, effsharp.optim, and any "
-            "optimizer with a preconditioner() method."
+            f"optimizer must be a torch.optim.Optimizer or a list of them, got {given!r}"
         )
-    if any(group.get("maximize") for group in optimizer.param_groups):
-        raise ValueError(f"{name} with maximize=True is not supported: negate the loss instead")
+    owned = [{p for group in each.param_groups for p in group["params"]} for each in optimizers]
+    if sum(map(len, owned)) != len(set().union(*owned)):
+        raise ValueError("two of the optimizers hold the same parameter")
+    for each in optimizers:
+        settings = [vars(each), *each.param_groups]
+        if any(holder.get("maximize") for holder in settings):
+            name = type(each).__name__
+            raise ValueError(f"{name} with maximize=True is not supported: negate the loss instead")
+    return optimizers
 
 
-def reference_group(optimizer: Optimizer) -> Group:
-    """The group whose learning rate the others are relative to: the first one that moves."""
-    groups = optimizer.param_groups
-    return next((group for group in groups if float(group["lr"]) > 0), groups[0])
-
-
-def stability_threshold(optimizer: Optimizer, lr: float | None = None) -> float:
-    """The λ_max(P⁻¹H) above which the optimizer diverges on a quadratic, with P held fixed."""
-    group = reference_group(optimizer)
-    gain = _gain(optimizer, group if lr is None else {**group, "lr": lr})
-    return 2 / gain if gain else math.inf
-
-
-def is_unpreconditioned(optimizer: Optimizer, layout: Layout) -> bool:
-    """Whether P = I: plain SGD, with every weight moving at the same rate."""
-    rates = _relative_rates(optimizer)
-    return type(optimizer) is SGD and all(rates.get(p) == 1 for p in layout.parameters)
-
-
-def optimizer_preconditioner(optimizer: Optimizer, layout: Layout) -> Preconditioner | None:
-    """The P of the latest step over the weights of `layout`, or `None` for the identity."""
-    require_supported(optimizer)
-    rates = _relative_rates(optimizer)
-    if not any(p in rates for p in layout.parameters):
-        raise ValueError("the optimizer holds none of the model's trainable parameters")
-    if isinstance(optimizer, PreconditionedOptimizer):
-        return _embedded(optimizer.preconditioner(), rates, layout)
-    if is_unpreconditioned(optimizer, layout):
-        return None
-
-    groups = {p: group for group in optimizer.param_groups for p in group["params"]}
-    inverse, moved = layout.zeros(), False
-    for p, part in zip(layout.parameters, layout.split(inverse), strict=True):
-        if p not in groups:
-            continue
-        state = optimizer.state.get(p, {})
-        if type(optimizer) is SGD:
-            part.fill_(rates[p])
-        elif float(state.get("step", 0)) > 0:
-            root = _second_moment(optimizer, groups[p], state, layout.dtype).sqrt()
-            part.copy_(root.add_(groups[p]["eps"]).reciprocal_().mul_(rates[p]))
-        else:
-            continue  # this weight has never had a gradient
-        moved = True
-    if not moved:
-        raise ValueError(f"{type(optimizer).__name__} has no preconditioner before its first step")
-    if not math.isfinite(inverse.max().item()):
-        raise NonFiniteError("the optimizer's second moments are not finite, or its eps is zero")
-    return Diagonal(inverse)
-
-
-def _relative_rates(optimizer: Optimizer) -> dict[Tensor, float]:
-    reference = _gain(optimizer, reference_group(optimizer))
-    rates: dict[Tensor, float] = {}
-    for group in optimizer.param_groups:
-        rate = _gain(optimizer, group) / reference if reference else 1.0
-        rates |= dict.fromkeys(group["params"], rate)
-    return rates
-
-
-def _second_moment(optimizer: Optimizer, group: Group, state: Group, dtype: torch.dtype) -> Tensor:
-    if type(optimizer) is Adagrad:
-        return state["sum"].to(dtype)
-    if type(optimizer) is RMSprop:
-        mean_square = state["square_avg"].to(dtype)
-        return mean_square - state["grad_avg"].to(dtype) ** 2 if group["centered"] else mean_square
-    moment = state["max_exp_avg_sq" if group["amsgrad"] else "exp_avg_sq"]
-    return moment.to(dtype) / (1 - float(group["betas"][1]) ** float(state["step"]))
-
-
-def _gain(optimizer: Optimizer, group: Group) -> float:
-    """The step per unit of a gradient that alternates in sign, as it does at the threshold."""
-    lr = float(group["lr"])
-    if "betas" in group:
-        beta = float(group["betas"][0])
-        return lr * (1 - beta) / (1 + beta)
-    if type(optimizer) is Adagrad:
-        steps = (float(optimizer.state.get(p, {}).get("step", 0)) for p in group["params"])
-        return lr / (1 + max(max(steps, default=0) - 1, 0) * group["lr_decay"])
-    beta = group.get("momentum", 0.0)
-    if group.get("nesterov"):
-        return lr * (1 + 2 * beta) / (1 + beta)
-    return lr * (1 - group.get("dampening", 0.0)) / (1 + beta) if beta else lr
-
-
-def _embedded(own: Preconditioner, rates: dict[Tensor, float], layout: Layout) -> Preconditioner:
-    """Move a preconditioner from the optimizer's order of weights to the model's."""
-    same_order = list(map(id, rates)) == list(map(id, layout.parameters))
-    if same_order and all(rate == 1 for rate in rates.values()):
-        return own
-    moved = _Reordered(own, Layout(rates, torch.float64), Layout(layout.parameters, torch.float64))
-    scale = layout.flatten([torch.full_like(p, rates.get(p, 0.0)) for p in layout.parameters])
-    if isinstance(own, Diagonal):
-        return Diagonal(moved.solve(scale).to(layout.dtype))
-    if any(rate != 1 for rate in rates.values()):
-        raise ValueError("groups with different learning rates need a diagonal preconditioner")
-    return moved
+def reference_rate(optimizers: Sequence[Optimizer]) -> float:
+    """The learning rate that the others are relative to: that of the first group that moves."""
+    rates = (group.get("lr") for each in optimizers for group in each.param_groups)
+    return next((math.nan if lr is None else float(lr) for lr in rates if lr != 0), 0.0)
 
 
 @dataclass(frozen=True)
-class _Reordered:
-    inner: Preconditioner
-    inner_layout: Layout
-    layout: Layout
+class Part:
+    """A parameter group."""
 
-    def solve(self, vector: Tensor) -> Tensor:
-        solution = self.inner.solve(_translate(vector, self.layout, self.inner_layout))
-        return _translate(solution, self.inner_layout, self.layout)
+    optimizer: Optimizer
+    group: Group
+    rule: StepRule
+    rate: float
+    """Its learning rate over the reference."""
+
+    @property
+    def clip_factor(self) -> float:
+        return float(getattr(self.optimizer, "clip_factor", 1.0))
 
 
-def _translate(vector: Tensor, source: Layout, target: Layout) -> Tensor:
-    parts = dict(zip(source.parameters, source.split(vector), strict=True))
-    return target.flatten([parts.get(p) for p in target.parameters])
+class Stepping:
+    """The latest step of one or several optimizers, as that of one with the reference group's rule.
+
+    Raises `TypeError` if the step of any of them is not known.
+    """
+
+    def __init__(self, given: Optimizers) -> None:
+        self.optimizers = as_optimizers(given)
+        self.lr = reference_rate(self.optimizers)
+        self.parts = [
+            Part(each, group, rule, float(group["lr"]) / self.lr if self.lr else 1.0)
+            for each in self.optimizers
+            for group, rule in zip(each.param_groups, step_rules(each), strict=True)
+        ]
+        self.reference = next(part for part in self.parts if part.rate)
+        self.limit, self.gain = self.reference.rule.limit, self.reference.rule.gain
+
+    @property
+    def is_adaptive(self) -> bool:
+        """Whether P responds to the gradients, as that of any optimizer but SGD does."""
+        return any(
+            part.rule.inverse is not StepRule.inverse
+            or isinstance(part.optimizer, PreconditionedOptimizer)
+            for part in self.parts
+        )
+
+    def at_threshold(self, part: Part) -> float:
+        """A part's step over the reference's, for a gradient that alternates in sign."""
+        return part.rate * self.limit / part.rule.limit
+
+    def at_rest(self, part: Part) -> float:
+        """The same for a constant gradient."""
+        return part.rate * (1 if part.rule.gain == self.gain else part.rule.gain / self.gain)
+
+    def preconditioner(
+        self, layout: Layout, share: Callable[[Part], float] | None = None
+    ) -> Preconditioner | None:
+        """P over the weights of `layout`, or `None` for the identity. `share` scales P⁻¹."""
+        share = share or self.at_threshold
+        shares = {p: share(part) for part in self.parts for p in part.group["params"]}
+        if not any(p in shares for p in layout.parameters):
+            raise ValueError("the optimizer holds none of the model's trainable parameters")
+        pieces = [piece for each in self.optimizers for piece in self._pieces(each, shares, layout)]
+        blocks = [piece for piece in pieces if isinstance(piece, Block)]
+        diagonals = dict(piece for piece in pieces if not isinstance(piece, Block))
+        if not pieces:
+            names = " and ".join(type(each).__name__ for each in self.optimizers)
+            raise NoStepError(f"{names} has no preconditioner before its first step")
+        if len(pieces) == len(blocks) == 1 and blocks[0].spans(layout):
+            return blocks[0].inner
+        entries = [diagonals.get(p, 0.0) for p in layout.parameters]
+        if all(not isinstance(entry, Tensor) and entry == 1 for entry in entries):
+            return None
+        inverse = layout.zeros()
+        for view, entry in zip(layout.split(inverse), entries, strict=True):
+            view += entry
+        if not math.isfinite(inverse.max().item()):
+            raise NonFiniteError(
+                "the optimizer's second moments are not finite, or its eps is zero"
+            )
+        return Assembled(layout, Diagonal(inverse), blocks) if blocks else Diagonal(inverse)
+
+    def _pieces(
+        self, optimizer: Optimizer, shares: dict[Tensor, float], layout: Layout
+    ) -> Iterator[Block | tuple[Tensor, Tensor | float]]:
+        """Blocks of P⁻¹, and its diagonal on each weight that lies in none."""
+        rules = {
+            p: part.rule
+            for part in self.parts
+            if part.optimizer is optimizer
+            for p in part.group["params"]
+        }
+        if not isinstance(optimizer, PreconditionedOptimizer):
+            for p in (p for p in layout.parameters if p in rules):
+                if callable(inverse := rules[p].inverse(p)):
+                    yield Block(Layout([p], torch.float64), OnOneWeight(p, inverse), shares[p])
+                elif inverse is not None:
+                    yield p, inverse if shares[p] == 1 else inverse * shares[p]
+            return
+        own, weights = optimizer.preconditioner(), Layout(rules, torch.float64)
+        if isinstance(own, Diagonal):
+            for p, inverse in zip(rules, weights.split(own.inverse), strict=True):
+                yield p, inverse * shares[p]
+        elif len(rates := {shares[p] for p in rules}) > 1:
+            raise ValueError("groups with different learning rates need a diagonal preconditioner")
+        else:
+            yield Block(weights, own, rates.pop())
+
+
+def stability_threshold(optimizer: Optimizer, lr: float | None = None) -> float:
+    """The λ_max(P⁻¹H) above which full batches diverge on a quadratic, with P held fixed."""
+    stepping = Stepping(optimizer)
+    rate = float(stepping.lr if lr is None else lr)
+    return stepping.limit / rate if rate else math.inf
+
+
+def is_unpreconditioned(optimizer: Optimizer, layout: Layout) -> bool:
+    """Whether P = I, with every weight moving at the same rate."""
+    return Stepping(optimizer).preconditioner(layout) is None

@@ -124,12 +124,16 @@ class Isolation:
         """Before a pass: put back the state at entry, with copies of what the pass may update."""
         # Writing old values back would invalidate any graph of the caller's that saved them.
         restore(self._entry_state)
-        for holder, content in self._entry_state:
+        self.copy_tensors(self._entry_state)
+        for p, values in self._frozen.items():
+            p.data = self._copy(values)
+
+    def copy_tensors(self, state: State) -> None:
+        """Give the modules copies, so that `restore` can undo what is done in place."""
+        for holder, content in state:
             for name, value in content.items():
                 if isinstance(value, Tensor) and not value.requires_grad:
                     holder[name] = self._copy(value)
-        for p, values in self._frozen.items():
-            p.data = self._copy(values)
 
     def _copy(self, tensor: Tensor) -> Tensor:
         return tensor.to(self._working_dtype(tensor), copy=True)

@@ -6,13 +6,14 @@ trusted operations alone, one product is compared with a difference of gradients
 
 import math
 from collections.abc import Iterator
-from typing import Literal
+from dataclasses import replace
+from typing import Literal, Self
 
 import torch
 from torch import Tensor, nn
 
 from effsharp.curvature.errors import require_choice, warn
-from effsharp.curvature.products.batches import Data
+from effsharp.curvature.products.batches import Batch, Data
 from effsharp.curvature.products.differences import Calibration, Differences, Point, calibrate
 from effsharp.curvature.products.forward import Examples
 from effsharp.curvature.products.losses import LossFunction, Reduction
@@ -64,6 +65,17 @@ class Objective(Passes):
         if self.differences is None:
             return super().product(matrix, vector)
         return self.product_by(self.differences, matrix, vector).to(self.layout.dtype)
+
+    def on(self, batches: list[Batch], seed: int) -> Self:
+        other = super().on(batches, seed)
+        if (own := self.differences) is not None:
+            point = replace(own.point, passes=own.point.passes.on(batches, seed))
+            other.differences = replace(own, point=point)
+        return other
+
+    def gradient(self) -> Tensor:
+        with self.isolation:
+            return sum((graph.gradient() for graph in self.graphs()), self.layout.zeros())
 
     def product_by(self, differences: Differences, matrix: Matrix, vector: Tensor) -> Tensor:
         self.require_same_weights()

@@ -1,10 +1,11 @@
 """A loss on all the data, as one fixed function of the trainable parameters."""
 
+import copy
 import itertools
 import math
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import ExitStack, closing, suppress
-from typing import Literal
+from typing import Any, Literal, Self
 
 import torch
 from torch import Tensor, nn
@@ -26,6 +27,10 @@ MATRICES = ("hessian", "gauss_newton", "empirical_fisher")
 # Keeps dropout masks apart from what a script that is seeded with the same number has drawn.
 _SEED_OFFSET = 0x5EED_0000
 _SEED_STRIDE = 1_000_003
+
+
+class EmptyLossError(ValueError):
+    """No example of the data has a label."""
 
 
 class Passes:
@@ -135,23 +140,20 @@ class Passes:
 
     def batches(self) -> Generator[Batch, None, None]:
         """One pass over the data, the same every time. Use inside `isolation`."""
-        seeds = itertools.count(_SEED_OFFSET + _SEED_STRIDE * self.seed)
-        self.isolation.reseed(next(seeds))
-        with ExitStack() as stack:
-            for owner in (self.data, getattr(self.data, "sampler", None)):
-                if isinstance(generator := getattr(owner, "generator", None), torch.Generator):
-                    stack.callback(generator.set_state, generator.get_state())
-            for item in self.data:
-                if not (batch := Batch.of(item)).is_empty:
-                    yield batch
-                # The next batch must not depend on what the model drew for this one.
-                self.isolation.reseed(next(seeds))
+        return frozen_batches(self.data, self.isolation, self.seed)
 
     def twin(self) -> "Passes":
         """The same function with no graph kept, and without whatever a subclass adds."""
         twin = Passes.__new__(Passes)
         vars(twin).update(vars(self), _kept=None)
         return twin
+
+    def on(self, batches: list[Batch], seed: int) -> Self:
+        """The same loss on other data, such as a sample of this."""
+        other = copy.copy(self)
+        other.data, other.seed = batches, seed
+        other._take_census()
+        return other
 
     def in_float64(self) -> "Passes | None":
         """Likewise in float64, or None if the model has no such form."""
@@ -279,7 +281,7 @@ class Passes:
         if not values:
             raise ValueError("the data is empty")
         if (total := sum(denominators)) <= 0:
-            raise ValueError("the loss is empty: every target is ignored or has zero weight")
+            raise EmptyLossError("the loss is empty: every target is ignored or has zero weight")
         self._weights = [float(bool(d)) if self.loss.is_sum else d / total for d in denominators]
         terms = [weight * value for weight, value in zip(self._weights, values, strict=True)]
         self._value, self._size = sum(terms), sum(map(abs, terms))
@@ -299,6 +301,23 @@ class Passes:
                 "a summed loss with a penalty on the weights would count the penalty once for "
                 "each batch. Pass one batch, or take the mean over examples."
             )
+
+
+def frozen_batches(
+    data: Iterable[Any], isolation: Isolation, seed: int
+) -> Generator[Batch, None, None]:
+    """With shuffling, augmentation and the model's own draws a function of `seed`."""
+    seeds = itertools.count(_SEED_OFFSET + _SEED_STRIDE * seed)
+    isolation.reseed(next(seeds))
+    with ExitStack() as stack:
+        for owner in (data, getattr(data, "sampler", None)):
+            if isinstance(generator := getattr(owner, "generator", None), torch.Generator):
+                stack.callback(generator.set_state, generator.get_state())
+        for item in data:
+            if not (batch := Batch.of(item)).is_empty:
+                yield batch
+            # The next batch must not depend on what the model drew for this one.
+            isolation.reseed(next(seeds))
 
 
 def _eps(dtype: torch.dtype) -> float:

@@ -40,6 +40,9 @@ class Diagonal:
     def solve(self, vector: Tensor) -> Tensor:
         return vector * self.inverse
 
+    def draw_pair(self, noise: Tensor, _: torch.Generator) -> tuple[Tensor, Tensor]:
+        return (draw := noise * self.inverse.sqrt()), draw
+
 
 @dataclass(frozen=True)
 class BlockDiagonal:
@@ -51,3 +54,30 @@ class BlockDiagonal:
     def solve(self, vector: Tensor) -> Tensor:
         pairs = zip(self.blocks, vector.split(self.sizes), strict=True)
         return torch.cat([block.solve(part) for block, part in pairs])
+
+    def draw_pair(self, noise: Tensor, generator: torch.Generator) -> tuple[Tensor, Tensor]:
+        parts = zip(self.blocks, noise.split(self.sizes), strict=True)
+        left, right = zip(*(draw_pair(*part, generator) for part in parts), strict=True)
+        return torch.cat(left), torch.cat(right)
+
+
+def draw_pair(
+    metric: Preconditioner | None, noise: Tensor, generator: torch.Generator
+) -> tuple[Tensor, Tensor]:
+    """Random a and b with E[abᵀ] = P⁻¹, from `noise` of covariance I.
+
+    Where P has a root they are equal. (P⁻¹z, z) needs none, but makes for far noisier estimates.
+    """
+    if metric is None:
+        return noise, noise
+    if hasattr(metric, "draw_pair"):
+        return metric.draw_pair(noise, generator)
+    if isinstance(metric, Covariance):
+        return (draw := metric.solve(metric.draw_gaussian(generator))), draw
+    return metric.solve(noise), noise
+
+
+def symmetric_root(matrix: Tensor) -> Tensor:
+    """Of a positive semidefinite matrix, or of each in a stack."""
+    values, vectors = torch.linalg.eigh(matrix)
+    return (vectors * values.clamp(min=0).sqrt().unsqueeze(-2)) @ vectors.mT

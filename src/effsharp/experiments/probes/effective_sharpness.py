@@ -3,15 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from effsharp.errors import InputError
-from effsharp.experiments.loop.state import Observer, Row, Run, Sampler
+from effsharp.experiments.loop.state import Observer, Row, Run
+from effsharp.experiments.probes._after_update import AfterUpdate
 from effsharp.experiments.specs.components import CurvatureProbe, Outline
-
-if TYPE_CHECKING:
-    from torch import Tensor
-
 
 _REMEDY = "use `probes: [sharpness]`, or list the other methods under `only`"
 
@@ -35,13 +31,12 @@ class Settings(CurvatureProbe):
         from effsharp.curvature.measure import effective_sharpness, sharpness
         from effsharp.curvature.preconditioners.of_optimizers import (
             is_unpreconditioned,
-            require_supported,
             stability_threshold,
         )
         from effsharp.curvature.vectors import Layout, trainable
 
         try:
-            require_supported(run.learner.optimizer)
+            stability_threshold(run.learner.optimizer)
         except TypeError as error:
             raise InputError(f"Cannot measure S_eff: {error} Otherwise {_REMEDY}.") from None
         size = len(run.dataset.train[0])
@@ -68,30 +63,4 @@ class Settings(CurvatureProbe):
                 row["converged"] = found.converged and plain.converged
             yield row
 
-        return _AfterUpdate(run, label, self, measure, self.mode == "train")
-
-
-class _AfterUpdate(Sampler):
-    """P is known only once the step is taken, so the measurement goes back to θ_t for H."""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        # No P steps from θ_T, so the end of a run or of an epoch means its last update.
-        if self.probe.unit == "epoch" or self.due == {self.run.spec.steps}:
-            self.due = {step - 1 for step in self.due}
-
-    def before_update(self, step: int) -> None:
-        self._other = [tensor.detach().clone() for tensor in self._state()]
-
-    def after_update(self, step: int) -> None:
-        self._swap()
-        self.record(step)
-        self._swap()
-
-    def _state(self) -> list[Tensor]:
-        model = self.run.learner.model
-        return [*model.parameters(), *model.buffers()]
-
-    def _swap(self) -> None:
-        for index, tensor in enumerate(self._state()):
-            tensor.data, self._other[index] = self._other[index], tensor.data
+        return AfterUpdate(run, label, self, measure, self.mode == "train")

@@ -130,6 +130,10 @@ class Probe(Component):
 
     package = "probes"
 
+    @property
+    def is_hashed(self) -> bool:
+        return True
+
     def needs(self) -> tuple[str, ...]:
         """The labels of the run's other probes that this one uses."""
         return ()

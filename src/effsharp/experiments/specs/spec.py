@@ -132,7 +132,7 @@ class RunSpec(Schema):
             "revision": LOOP_REVISION,
             **{key: getattr(self, key).identity() for key in _PARTS},
             **self.model_dump(mode="json", exclude={*_PARTS, "probes"}, exclude_defaults=True),
-            "probes": {label: probe.identity() for label, probe in self.probes.items()},
+            "probes": {label: p.identity() for label, p in self.probes.items() if p.is_hashed},
         }
         return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:10]
 

@@ -1,0 +1,36 @@
+"""Measuring at θ_t with the P that steps from it."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from effsharp.experiments.loop.state import Sampler
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+class AfterUpdate(Sampler):
+    """P is known only once the step is taken, so the measurement goes back to θ_t for H."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        # No P steps from θ_T, so the end of a run or of an epoch means its last update.
+        if self.probe.unit == "epoch" or self.due == {self.run.spec.steps}:
+            self.due = {step - 1 for step in self.due}
+
+    def before_update(self, step: int) -> None:
+        self._other = [tensor.detach().clone() for tensor in self._state()]
+
+    def after_update(self, step: int) -> None:
+        self._swap()
+        self.record(step)
+        self._swap()
+
+    def _state(self) -> list[Tensor]:
+        model = self.run.learner.model
+        return [*model.parameters(), *model.buffers()]
+
+    def _swap(self) -> None:
+        for index, tensor in enumerate(self._state()):
+            tensor.data, self._other[index] = self._other[index], tensor.data

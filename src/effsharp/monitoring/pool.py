@@ -1,0 +1,70 @@
+"""Drawing new batches from the examples of given ones."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+import torch
+
+from effsharp.curvature.products.batches import Batch
+from effsharp.curvature.products.trees import tensors_in
+
+
+class Pool:
+    """Its units are examples or, where those have no rows to be picked by, whole batches."""
+
+    def __init__(self, batches: list[Batch], sizes: list[int]) -> None:
+        self.is_by_example = all(map(_can_be_cut, batches, sizes))
+        self._stacks = _stacked(batches) if self.is_by_example else batches
+        counts = [stack.rows if self.is_by_example else 1 for stack in self._stacks]
+        self._starts = torch.tensor([0, *counts]).cumsum(0)
+        self.units = sum(counts)
+        self.unit_size = sum(sizes) / self.units
+
+    def take(self, units: torch.Tensor) -> list[Batch]:
+        """As few batches as the shapes allow."""
+        owners = torch.bucketize(units, self._starts, right=True) - 1
+        return [
+            self._stacks[i].select(units[owners == i] - self._starts[i])
+            if self.is_by_example
+            else self._stacks[i]
+            for i in owners.unique().tolist()
+        ]
+
+    def draws(self, count: int, generator: torch.Generator) -> Iterator[list[Batch]]:
+        """Batches of `count` units without end, from one shuffle after another."""
+        while True:
+            order = torch.randperm(self.units, generator=generator)
+            yield from map(self.take, order[: self.units - self.units % count].split(count))
+
+
+def _can_be_cut(batch: Batch, size: int) -> bool:
+    """A tensor with other rows may belong to the examples, as a graph's edges do, or to all."""
+    tensors = tensors_in([batch.inputs, batch.target])
+    return batch.has_rows_for(size) and all(not t.ndim or len(t) % size == 0 for t in tensors)
+
+
+def _stacked(batches: list[Batch]) -> list[Batch]:
+    """Joins those whose tensors have the same shapes beyond the examples."""
+    alike = defaultdict(list)
+    for batch in batches:
+        tensors = _distinct_tensors(batch)
+        has_scalar = any(not t.ndim for t in tensors)
+        shapes = (
+            id(batch)
+            if has_scalar
+            else tuple((len(t) // batch.rows, *t.shape[1:]) for t in tensors)
+        )
+        alike[shapes].append(batch)
+    return list(map(_joined, alike.values()))
+
+
+def _joined(batches: list[Batch]) -> Batch:
+    if len(batches) == 1:
+        return batches[0]
+    columns = zip(*map(_distinct_tensors, batches), strict=True)
+    joined = {column[0]: torch.cat(column) for column in columns}
+    return batches[0].map(joined.__getitem__)
+
+
+def _distinct_tensors(batch: Batch) -> list[torch.Tensor]:
+    return list(dict.fromkeys(tensors_in([batch.inputs, batch.target])))

@@ -1,0 +1,237 @@
+"""The branch test: find the largest stable learning rate by trying rates on copies."""
+
+import copy
+import inspect
+import itertools
+import math
+from collections import OrderedDict
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.optim import Optimizer
+
+from effsharp.curvature.errors import require_count, require_positive
+from effsharp.curvature.preconditioners.of_optimizers import (
+    Optimizers,
+    as_optimizers,
+    reference_rate,
+)
+from effsharp.curvature.products.batches import Batch, Data, as_batches
+from effsharp.curvature.products.forward import Examples, count_examples
+from effsharp.curvature.products.isolation import Isolation, restore
+from effsharp.curvature.products.losses import Loss, LossFunction, Reduction
+from effsharp.curvature.products.passes import frozen_batches
+from effsharp.curvature.progress import Progress
+from effsharp.curvature.solvers.lanczos import private_generator
+from effsharp.curvature.vectors import Layout, trainable
+from effsharp.monitoring.pool import Pool
+
+_PROBE_EXAMPLES = 256
+_STRIDE = 4.0
+_MAX_STRIDES = 10
+
+
+def rehearse(
+    model: nn.Module,
+    loss_fn: LossFunction,
+    train_data: Data,
+    optimizer: Optimizers,
+    batch_size: int,
+    *,
+    probe_data: Data | None = None,
+    steps: int = 100,
+    orders: int = 3,
+    tol: float = 0.1,
+    clip: float | None = None,
+    seed: int = 0,
+    reduction: Reduction = None,
+    examples: Examples = None,
+) -> float:
+    """The largest learning rate at which training goes on for `steps` steps without a spike.
+
+    A branch spikes if the loss on `probe_data` has doubled after any step. The
+    majority of `orders` batch orders decides, and bisection finds the rate to a relative `tol`.
+    It is 0 or infinite beyond a million times the present rate. Nothing is left changed.
+
+    Args:
+        probe_data: By default, up to 256 of the training examples.
+        clip: The `max_norm` of `clip_grad_norm_`, if the loop clips.
+        reduction, examples: As for `effective_sharpness`.
+    """
+    require_count(batch_size=batch_size, steps=steps, orders=orders)
+    require_positive(tol=tol, clip=1 if clip is None else clip)
+    optimizers = as_optimizers(optimizer)
+    if not (lr := reference_rate(optimizers)) > 0:
+        raise ValueError("rehearse multiplies the optimizer's learning rates, so set one above 0")
+    roots = [part for part in (model, loss_fn) if isinstance(part, nn.Module)]
+    weights = [p for each in optimizers for group in each.param_groups for p in group["params"]]
+    roots.append(holder := nn.Module())  # an optimizer may hold weights of neither
+    holder._parameters.update((str(index), p) for index, p in enumerate(weights))
+    device = Layout(trainable(model)).device
+    with (reading := Isolation(roots, device, torch.float32)):
+        enough = max(steps * batch_size, _PROBE_EXAMPLES)
+        pool = _pool(frozen_batches(as_batches(train_data), reading, seed), examples, enough)
+        if probe_data is None:
+            count = min(pool.units, math.ceil(_PROBE_EXAMPLES / pool.unit_size))
+            probe = next(pool.draws(count, private_generator(seed)))
+        else:
+            probe = list(frozen_batches(as_batches(probe_data), reading, seed))
+    if (units := max(round(batch_size / pool.unit_size), 1)) > pool.units:
+        total = pool.units * pool.unit_size
+        raise ValueError(f"batch_size is {batch_size}, with {total:.0f} training examples")
+    loss = _Loss(model, Loss(loss_fn, reduction), examples, device)
+    branch = _Branch(loss, roots, optimizers, weights, pool, units, probe, clip)
+    with Progress("Branch test", "rates") as progress:
+
+        def is_stable(factor: float) -> bool:
+            votes = [0, 0]
+            for order in itertools.takewhile(lambda _: max(votes) <= orders // 2, range(orders)):
+                votes[branch.spikes(factor, steps, seed * orders + order)] += 1
+            progress.advance(lr=lr * factor)
+            return votes[0] > votes[1]
+
+        return lr * _largest(is_stable, tol)
+
+
+def _size(batch: Batch, examples: Examples) -> int:
+    if examples is not None:
+        return examples(batch.inputs, batch.target)
+    return count_examples(batch, None) or batch.rows
+
+
+def _pool(stream: Generator[Batch, None, None], examples: Examples, enough: int) -> Pool:
+    """Of the first batches, as a loader may hold more than fits in memory."""
+    batches, sizes = [], []
+    with closing(stream):
+        for batch in stream:
+            batches.append(batch)
+            sizes.append(_size(batch, examples))
+            if (enough := enough - sizes[-1]) <= 0:
+                break
+    if not batches:
+        raise ValueError("the training data is empty")
+    return Pool(batches, sizes)
+
+
+def _largest(is_stable: Callable[[float], bool], tol: float) -> float:
+    is_rising, near = is_stable(1.0), 1.0
+    for _ in range(_MAX_STRIDES):
+        far = near * _STRIDE if is_rising else near / _STRIDE
+        if is_stable(far) != is_rising:
+            break
+        near = far
+    else:
+        return math.inf if is_rising else 0.0
+    low, high = sorted([near, far])
+    while high > low * (1 + tol):
+        middle = math.sqrt(low * high)
+        low, high = (middle, high) if is_stable(middle) else (low, middle)
+    return low
+
+
+@dataclass(frozen=True)
+class _Loss:
+    model: nn.Module
+    loss: Loss
+    examples: Examples
+    device: torch.device
+
+    def __call__(self, batches: list[Batch]) -> Tensor:
+        """As if they were one. It is 0 if no example has a label."""
+        total, weight = torch.zeros(()), 0.0
+        for batch in (each.copy(self.device, torch.float32) for each in batches):
+            size = _size(batch, self.examples) if len(batches) > 1 else 1
+            if count := self.loss.denominator(batch.target, size):
+                value = self.loss(batch.forward(self.model), batch.target)
+                total, weight = total + value * (1 if self.loss.is_sum else count), weight + count
+        return total if self.loss.is_sum else total / (weight or 1)
+
+
+@dataclass(frozen=True)
+class _Branch:
+    loss: _Loss
+    roots: list[nn.Module]
+    optimizers: Sequence[Optimizer]
+    weights: list[Tensor]
+    pool: Pool
+    units: int
+    probe: list[Batch]
+    clip: float | None
+
+    def spikes(self, factor: float, steps: int, seed: int) -> bool:
+        # The real modules and parameters hold the copies, so a penalty that refers to them counts.
+        isolation = Isolation(self.roots, self.loss.device, torch.float32, copies_weights=True)
+        with isolation:
+            shared = [*isolation.weights, *(m for root in self.roots for m in root.modules())]
+            twins = [_twin(each, shared, factor) for each in self.optimizers]
+            if not 0 < (start := self._probe_loss(isolation)) < math.inf:
+                raise ValueError(f"a spike doubles the loss, which must be positive but is {start}")
+            isolation.reseed(seed)
+            batches = self.pool.draws(self.units, private_generator(seed + 1))
+            try:
+                for batch in itertools.islice(batches, steps):
+                    self._step(twins, batch)
+                    if not self._probe_loss(isolation) < 2 * start:
+                        return True
+            except (FloatingPointError, torch.linalg.LinAlgError):
+                return True
+        return False
+
+    def _step(self, twins: list[Optimizer], batches: list[Batch]) -> None:
+        def closure() -> Tensor:
+            for p in self.weights:
+                p.grad = None
+            if (loss := self.loss(batches)).requires_grad:
+                loss.backward(inputs=[p for p in self.weights if p.requires_grad])
+            if self.clip is not None:
+                torch.nn.utils.clip_grad_norm_(self.weights, self.clip)
+            return loss
+
+        needs = {each: _required_arguments(each.step) for each in twins}
+        if 0 in needs.values():
+            closure()
+        for each, count in needs.items():
+            arguments: list[Any] = [closure] * count
+            if count == 2:
+                if len(batches) > 1:
+                    raise ValueError(f"{type(each).__name__} needs examples that have one shape")
+                batch = batches[0].copy(self.loss.device, torch.float32)
+                arguments = [batch.inputs, batch.target]
+            each.step(*arguments)
+
+    def _probe_loss(self, isolation: Isolation) -> float:
+        isolation.copy_tensors(state := isolation.state())
+        with isolation.same_draws():
+            isolation.reseed(0)
+            loss = self.loss(self.probe).item()
+        restore(state)
+        return loss
+
+
+def _twin(optimizer: Optimizer, shared: list[Any], factor: float) -> Optimizer:
+    """With copies of its state and no hooks. `deepcopy` would drop a subclass's attributes."""
+    # A scheduler puts a `step` on the instance, which is bound to the original.
+    own: dict[str, Any] = {
+        name: OrderedDict() if name.endswith("_hooks") else value
+        for name, value in vars(optimizer).items()
+        if name != "step"
+    }
+    twin = object.__new__(type(optimizer))
+    vars(twin).update(copy.deepcopy(own, {id(optimizer): twin} | {id(x): x for x in shared}))
+    for group in twin.param_groups:
+        group["lr"] = group["lr"] * factor
+    if hasattr(twin, "train"):  # a schedule-free optimizer is saved in evaluation mode
+        twin.train()
+    return twin
+
+
+def _required_arguments(function: Callable[..., Any]) -> int:
+    """None for most steps, a closure for L-BFGS, and a batch's inputs and target for ours."""
+    return sum(
+        p.default is p.empty and p.kind is p.POSITIONAL_OR_KEYWORD
+        for p in inspect.signature(function).parameters.values()
+    )
