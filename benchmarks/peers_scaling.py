@@ -170,11 +170,12 @@ def language_model() -> None:
     seconds, estimate = timed(lambda: measure(tol=1e-3))
     print(f"\n{estimate}\n{seconds:.0f} CPU s, peak {peak_memory():.0f} MB")
 
+    operator = effsharp.Curvature(model, _own_loss, probe, "hessian", optimizer)
     header("Lanczos steps", "Peak MB")
     for steps in (10, 30):
         reset_peak_memory()
         with warnings.catch_warnings(action="ignore", category=effsharp.ConvergenceWarning):
-            measure(tol=1e-12, max_steps=steps)  # out of reach, to force the steps
+            operator.smallest(tol=1e-9, max_steps=steps)  # out of reach, to force the steps
         row(steps, f"{peak_memory():.0f}")
 
 

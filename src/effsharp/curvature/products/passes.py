@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from effsharp.curvature.errors import NonFiniteError
+from effsharp.curvature.memory import require_memory
 from effsharp.curvature.products.batches import Batch, Data, as_batches, may_be_one_pair, with_rows
 from effsharp.curvature.products.forward import Examples, Forward, mixed_outputs
 from effsharp.curvature.products.graph import Graph
@@ -156,9 +157,11 @@ class Passes:
         return other
 
     def in_float64(self) -> "Passes | None":
-        """Likewise in float64, or None if the model has no such form."""
+        """Likewise in float64, or None if the model has no such form or no room for it."""
         twin = self.twin()
-        with suppress(RuntimeError, TypeError, AssertionError):
+        with suppress(RuntimeError, TypeError, AssertionError, MemoryError):
+            # A product holds about eight vectors beside its graph.
+            require_memory(8 * 8 * self.layout.size, self.layout.device, "float64", "")
             twin._set_precision(torch.float64)
             with twin.isolation:
                 losses = [twin.graph(b, w).loss.detach() for b, w in twin.weighted_batches() if w]
