@@ -4,7 +4,7 @@ import copy
 import itertools
 import math
 from collections.abc import Generator, Iterable, Iterator
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing, nullcontext, suppress
 from typing import Any, Literal, Self
 
 import torch
@@ -69,7 +69,7 @@ class Passes:
         self._versions = self._weight_versions()
         # TorchScript hides from the census what it detaches.
         self.suspects.has_cut = any(isinstance(m, torch.jit.ScriptModule) for m in model.modules())
-        with self.isolation:
+        with self.isolation if isinstance(data, Iterator) else nullcontext():  # which may draw
             self.data = as_batches(data)
         try:
             try:
