@@ -50,7 +50,8 @@ def test_no_folder_but_those_of_parts_has_more_than_14_modules():
 
 
 @pytest.mark.parametrize(
-    ("script", "printed"), [("edge_of_stability", "max_stable_lr"), ("stability", "noise"), ("spectrum", "kfac")]
+    ("script", "printed"),
+    [("edge_of_stability", "max_stable_lr"), ("stability", "noise"), ("spectrum", "kfac")],
 )
 def test_examples_run(script, printed, tmp_path, monkeypatch, capsys):
     matplotlib.use("agg")

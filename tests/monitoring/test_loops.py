@@ -4,13 +4,17 @@ import copy
 import io
 import itertools
 import math
+import random
 
+import numpy as np
 import pytest
 import torch
 from pytest import approx
+from schedulefree import AdamWScheduleFree
 from support.oracle import Oracle, flat
 from support.problems import classifier, train
 from torch import nn, optim
+from torch.utils import data
 
 import effsharp
 from effsharp import Monitor
@@ -174,7 +178,7 @@ def test_a_budget_spaces_rows_by_their_cost(monkeypatch):
     for _ in range(201):
         now[0] += 1
         train(*problem, optimizer)
-    assert [row["step"] for row in monitor.rows] == [0, 81, 121, 161]
+    assert [row["step"] for row in monitor.rows] == [0, 82, 122, 162]
     assert all(row["margin"] > 0 for row in monitor.rows)
 
 
@@ -189,3 +193,133 @@ def test_the_noise_is_averaged_across_rows_and_follows_a_jump():
     frame = monitor.to_frame()
     assert frame["noise"].tolist() == approx([3] * 10 + [27] * 2, rel=0.4)
     assert (frame["noise_error"] / frame["noise"])[5:10].max() < 0.11
+
+
+def monitored(steps, step, model=None, optimizer=None, probe=slice(16), **options):
+    """The rows of a run in which `step(t, loss_on, optimizer)` takes each step."""
+    plain, loss_fn, (x, y) = classifier(64)
+    model = model(plain) if model else plain
+    optimizer = optimizer(model) if optimizer else optim.SGD(model.parameters(), 0.01)
+    monitor = Monitor(model, loss_fn, (x[probe], y[probe]), optimizer, **options)
+    for t in range(steps):
+        model.zero_grad()
+        step(t, lambda rows: loss_fn(model(x[rows]), y[rows]), optimizer)
+    return monitor.rows
+
+
+def on(rows):
+    def step(t, loss_on, optimizer):
+        loss_on(rows(t)).backward()
+        optimizer.step()
+
+    return step
+
+
+def test_a_probe_that_starts_every_epoch_is_no_full_batch():
+    epoch = [slice(16), slice(16, 32), slice(32, 48), slice(48, 50)]
+    assert monitored(5, on(lambda t: epoch[t % 4]), every=4)[1]["noise"] > 0
+
+
+def test_a_budget_does_not_hide_the_batch_before_a_short_one(monkeypatch):
+    monkeypatch.setattr("effsharp.monitoring.budget.perf_counter", itertools.count().__next__)
+    rows = monitored(20, on(lambda t: slice(20, 40 if t % 2 == 0 else 22)), every=1, budget=0.4)
+    assert len(rows) > 2
+    assert {row["batch_size"] for row in rows} == {20}
+
+
+def test_full_batches_under_dropout_are_not_passed_in_silence():
+    with pytest.warns(UserWarning, match="draws random numbers"):
+        monitored(1, on(lambda _: slice(16)), lambda m: nn.Sequential(nn.Dropout(), m))
+
+
+def test_a_loss_that_climbs_under_a_positive_margin_is_reported():
+    model, x = nn.Linear(4, 1), torch.randn(32, 4)
+    optimizer = optim.SGD(model.parameters(), 0.2)
+    monitor = Monitor(model, nn.MSELoss(), (x, x[:, :1]), optimizer, every=3, dataset_size=32)
+    with pytest.warns(UserWarning, match="has grown"):
+        for _ in range(4):
+            optimizer.zero_grad()
+            (8 * nn.MSELoss()(model(x), x[:, :1])).backward()
+            optimizer.step()
+    assert monitor.rows[-1]["margin"] > 0
+
+
+@pytest.mark.parametrize("by_name", [False, True])
+def test_clipping_inside_a_closure_counts(by_name):
+    def step(_, loss_on, optimizer):
+        def closure():
+            loss_on(slice(16)).backward()
+            nn.utils.clip_grad_norm_(optimizer.param_groups[0]["params"], 1e-3)
+
+        optimizer.step(closure=closure) if by_name else optimizer.step(closure)
+
+    assert monitored(1, step, clip=1e-3)[0]["clip_factor"] < 0.1
+
+
+def test_a_warm_up_from_zero_keeps_the_groups_rates():
+    def first_row(factor):
+        def make(model):
+            first, *rest = model.parameters()
+            optimizer = optim.SGD([{"params": first}, {"params": rest, "lr": 1}], 0.01)
+            optim.lr_scheduler.LambdaLR(optimizer, lambda _: factor)
+            return optimizer
+
+        torch.manual_seed(0)
+        return monitored(1, on(lambda _: slice(16)), optimizer=make)[0]
+
+    assert first_row(0)["max_stable_lr"] == approx(first_row(1)["max_stable_lr"], rel=1e-3)
+
+
+def test_an_optimizer_that_never_steps_is_reported():
+    def step(_, loss_on, optimizers):
+        loss_on(slice(16)).backward()
+        optimizers[0].step()
+
+    with pytest.warns(UserWarning, match="does not step"):
+        monitored(101, step, optimizer=lambda m: [optim.SGD([p], 0.01) for p in m.parameters()])
+
+
+@pytest.mark.parametrize("make", [np.random.default_rng, np.random.RandomState, random.Random])
+def test_generators_that_the_data_holds_are_left_as_they_were(make):
+    model, loss_fn, (x, y) = classifier(16)
+
+    class Jittered(data.TensorDataset):
+        def __getitem__(self, i):
+            return x[i] + self.rng.random(), y[i]
+
+    (jittered := Jittered(x)).rng = make(0)
+    sampler = data.RandomSampler(range(8), generator=torch.Generator())
+    order = data.BatchSampler(sampler, 4, drop_last=False)
+    loader = data.DataLoader(data.Subset(jittered, range(8)), batch_sampler=order)
+    optimizer = optim.SGD(model.parameters(), 0.1)
+    effsharp.stability(model, loss_fn, loader, optimizer, 4)
+    effsharp.rehearse(model, loss_fn, loader, optimizer, 4, steps=2, orders=1, tol=1)
+    assert jittered.rng.random() == make(0).random()
+    assert sampler.generator.get_state().equal(torch.Generator().get_state())
+
+
+def test_lists_that_a_pass_fills_are_left_as_they_were():
+    model, loss_fn, batch = classifier(16)
+    model.history = history = {"sizes": (sizes := [1])}
+    model.register_forward_hook(lambda m, x, _: m.history["sizes"].append(len(x)))
+    effsharp.sharpness(model, loss_fn, batch)
+    assert model.history is history
+    assert history["sizes"] is sizes
+    assert sizes == [1]
+
+
+def test_rehearse_refuses_another_models_optimizer():
+    model, loss_fn, batch = classifier(16)
+    with pytest.raises(ValueError, match="holds none"):
+        effsharp.rehearse(model, loss_fn, batch, optim.SGD(nn.Linear(1, 1).parameters(), 0.1), 4)
+
+
+def test_a_schedule_free_rate_can_be_raised_as_advised():
+    model, x = nn.Linear(8, 1, bias=False).double(), torch.randn(64, 8).double()
+    problem = model, nn.MSELoss(), (x + x[:, :1], torch.zeros(64, 1).double())
+    model.weight.data *= 1e-20  # so that eps holds P fixed
+    optimizer = AdamWScheduleFree(model.parameters(), 100, eps=1e4)
+    optimizer.train()
+    train(*problem, optimizer, 300)
+    advised = effsharp.stability(*problem, optimizer, 64, dataset_size=64)["max_stable_lr"]
+    assert 1 / 6 < advised / effsharp.rehearse(*problem, optimizer, 64, orders=1) < 1

@@ -15,6 +15,7 @@ from dataclasses import dataclass, field
 from typing import Self
 
 import torch
+from scipy.optimize import brentq
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
@@ -53,6 +54,7 @@ BLANK_ROW: Row = {
 }
 # An error of ν that moves the largest rate by less than this is not worth more draws.
 _NEGLIGIBLE = 0.01
+_ALARMING_GROWTH = 10
 
 
 @dataclass(frozen=True)
@@ -96,6 +98,8 @@ class Assessor:
     _trackers: dict[str, Tracker] = field(default_factory=lambda: defaultdict(Tracker))
     _average: NoiseAverage = field(default_factory=NoiseAverage)
     _said: set[str] = field(default_factory=set)
+    _has_tried_seeds: bool = False
+    _calm_loss: float = math.nan
 
     def fill(self, row: Row, objective: Objective, training: Training) -> None:
         row.update(loss=objective.value(), samples=objective.samples, converged=False)
@@ -111,6 +115,7 @@ class Assessor:
                 solves.append(raw)
         row["converged"] = all(solve.converged for solve in solves)
         row["products"] = sum(solve.products for solve in solves)
+        self._note_growth(row)
 
     def forget(self) -> None:
         self._trackers.clear()
@@ -155,6 +160,7 @@ class Assessor:
 
         if training.sampling_variance == 0:
             row.update(noise=0.0, noise_error=0.0, worst_noise=0.0)
+            self._note_random_loss(objective)
         elif not math.isnan(training.batch_size):
             try:
                 factor = training.sampling_variance * (training.batch_size if is_scaled else 1)
@@ -162,22 +168,50 @@ class Assessor:
             except NoNoiseError as error:
                 self.say_once(f"There is no margin, as the noise is not known: {error}.")
 
-        def inverse_rate(noise: float) -> float:
-            load = s_eff / stepping.limit + (stepping.gain * noise / 2 if noise else 0)
+        def inverse_rate(noise: float, limit: float = stepping.limit) -> float:
+            load = s_eff / limit + (stepping.gain * noise / 2 if noise else 0)
             return clip * load + decay.decoupled / 2
 
-        usual = inverse_rate(row["noise"])
-        worst = max(usual, inverse_rate(row["worst_noise"]))  # NaN only if the first is
+        self._advise(row, stepping, inverse_rate)
+        return [top]
+
+    def _advise(self, row: Row, stepping: Stepping, inverse_rate: Callable[..., float]) -> None:
+        """`inverse_rate(noise, limit)` is 1/η_max."""
+        worst = max(row["noise"], row["worst_noise"])  # NaN only if the first is
         # An adaptive P often grows at once in a rare example's direction, which bounds that step.
-        found = usual if stepping.is_adaptive else worst
-        row["margin"] = 1 - stepping.lr * found
+        noise = row["noise"] if stepping.is_adaptive else worst
+        found, lr = inverse_rate(noise), stepping.lr
+        if (limit := stepping.reference.rule.limit_if_raised) and 0 < lr * found < 1:
+            factor = brentq(lambda m: m * lr * inverse_rate(noise, limit(m)) - 1, 1, 2 / lr / found)
+            found = 1 / (factor * lr)
+        row["margin"] = 1 - lr * found
         row["max_stable_lr"] = math.inf if found <= 0 else 1 / found
-        if row["margin"] > 0 and stepping.lr * worst > 1 and worst > 2 * found:
+        if row["margin"] > 0 and lr * inverse_rate(worst) > 1 and inverse_rate(worst) > 2 * found:
             self.say_once(
                 "The margin may be too high: a few examples are much sharper than the rest, in a "
                 "direction of their own. See the column worst_noise, and check with rehearse."
             )
-        return [top]
+
+    def _note_random_loss(self, objective: Objective) -> None:
+        if not self._has_tried_seeds and objective.is_random():
+            self.say_once(
+                "The margin may be too high: full batches count as free of noise, but this loss "
+                "draws random numbers, as dropout does. Check with rehearse."
+            )
+        self._has_tried_seeds = True
+
+    def _note_growth(self, row: Row) -> None:
+        """A loss that climbs under positive margins shows that the rule has missed something."""
+        if not row["margin"] > 0:
+            self._calm_loss = math.nan
+        elif not self._calm_loss > 0:
+            self._calm_loss = row["loss"]
+        elif row["loss"] > _ALARMING_GROWTH * self._calm_loss:
+            self.say_once(
+                f"The loss has grown over {_ALARMING_GROWTH} times under a positive margin. "
+                "Unless overfitting or weight decay explains that, the loop's loss is not loss_fn: "
+                "for example, accumulated losses may be added instead of averaged."
+            )
 
     def _noise(
         self,

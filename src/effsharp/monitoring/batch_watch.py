@@ -44,6 +44,8 @@ class BatchWatch:
         self._backward_call = -1
         self._listener: list[Pass] | None = None
         self._steps: list[list[Pass]] = []
+        self._second_step: list[Pass] = []
+        self._steps_ended = 0
         self._probe: tuple[int | None, Counter[int]] | None = None
         self._mini_batch_sizes: set[float] = set()
         self._hook = None
@@ -53,30 +55,37 @@ class BatchWatch:
     def close(self) -> None:
         if self._hook is not None:
             self._hook.remove()
-        self._passes, self._steps = {}, []
+        self._passes, self._steps, self._second_step = {}, [], []
 
     def end_step(self) -> None:
         passes, self._passes = list(self._passes.values()), {}
         self._steps = [*self._steps[-1:], passes]
+        self._steps_ended += 1
+        if self._steps_ended == 2:
+            self._second_step = passes
 
     def batch(self, probe: Passes) -> tuple[float, bool]:
         """The latest step's examples, NaN if unseen, and whether they hold all of the probe's.
 
         The step before counts too. An epoch's last batch may be short, and a probe may have been
-        one of the batches.
+        one of the batches. If it is the first of each epoch, the run's second step shows that.
         """
         if not self._steps[-1]:
             return math.nan, False
         self._probe = self._probe or self._study(probe)
         place, wanted = self._probe
-        size = 0.0
-        for passes in filter(None, self._steps):
+
+        def examples(passes: list[Pass]) -> float:
             counts = [None if place is None else each.extents[place] for each in passes]
             own = math.nan if None in counts else float(sum(filter(None, counts)))
             is_open = own >= probe.samples and own not in self._mini_batch_sizes
             if not (is_open and wanted and wanted <= _fingerprints(passes)):
                 self._mini_batch_sizes.add(own)
-            size = size if size > own else own
+            return own
+
+        examples(self._second_step)
+        self._second_step = []
+        size = max(map(examples, reversed(self._steps)))  # NaN if the latest is
         return size, size not in self._mini_batch_sizes and not math.isnan(size)
 
     def _study(self, probe: Passes) -> tuple[int | None, Counter[int]]:
@@ -96,7 +105,7 @@ class BatchWatch:
             return
         if self._listener is not None:
             self._listener.append(Pass.of((args, kwargs), output))
-        elif self._is_on() and not IS_MEASURING.get():
+        elif (self._steps_ended < 2 or self._is_on()) and not IS_MEASURING.get():
             seen = Pass.of((args, kwargs), output)
             # Only a pass that is differentiated trains.
             for tensor in tensors_in(output):

@@ -10,16 +10,16 @@ class Budget:
 
     def __init__(self, share: float | None) -> None:
         require_positive(budget=1 if share is None else share)
-        self._share, self._saved, self._cost = share, 0.0, 0.0
+        self.share, self._saved, self._cost = share, 0.0, 0.0
         self._clock: float | None = None
 
     @property
     def allows_a_row(self) -> bool:
-        return self._share is None or self._saved >= self._cost
+        return self._saved >= self._cost
 
     def earn(self) -> None:
         # A pause in training must not pay for a burst of rows.
-        self._saved = min(self._saved + (self._share or 0) * self._lap(), 2 * self._cost)
+        self._saved = min(self._saved + (self.share or 0) * self._lap(), 2 * self._cost)
 
     def spend(self) -> None:
         self._cost = self._lap()

@@ -35,6 +35,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from pandas import DataFrame
 
+_PATIENCE = 100
+
 
 class Monitor:
     """Hooks `optimizer.step`, and measures on `probe_data` at steps 0, `every`, 2 · `every`, …
@@ -97,7 +99,9 @@ class Monitor:
         self._weights: list[tuple[Tensor, Tensor]] = []
         self._stepping: set[Optimizer] = set()
         self._stepped: set[Optimizer] = set()
-        self._is_late = self._is_clipped = False
+        self._is_late, self._gradient_norm = False, math.nan
+        self._affordable_from: float = 0
+        self._partial_steps = 0
         self._layers: list[tuple[int, str, float]] = []
         self.rows: list[Row] = []
         self.step = 0
@@ -137,20 +141,43 @@ class Monitor:
         return plot_rows(self.to_frame(), self.layers())
 
     def _is_due(self, step: int) -> bool:
-        return (self._is_late or step % self._every == 0) and self._budget.allows_a_row
+        return (self._is_late or step % self._every == 0) and step >= self._affordable_from
 
     def _is_watching(self) -> bool:
         return self._is_due(self.step) or self._is_due(self.step + 1)
 
-    def _before_step(self, optimizer: Optimizer, *_: object) -> None:
+    def _before_step(self, optimizer: Optimizer, args: Any, kwargs: Any) -> tuple[Any, Any]:
         if optimizer in self._stepped:  # another has sat this step out, so measure the next
             self._is_late = self._is_due(self.step)
             self._end_step()
+            self._partial_steps += 1
+            if self._partial_steps == _PATIENCE:
+                warn("Monitor has no rows while one of its optimizers does not step")
         self._stepping.add(optimizer)
-        if not self._stepped and self._is_due(self.step):
-            # The P that steps from θₜ exists only after the step, so θₜ is kept until then.
-            self._weights = [(p, p.detach().clone()) for p in trainable(self._model)]
-            self._is_clipped = _has_been_clipped(self._model, self._stated.clip)
+        if self._stepped or not self._is_due(self.step):
+            return args, kwargs
+        # The P that steps from θₜ exists only after the step, so θₜ is kept until then.
+        self._weights = [(p, p.detach().clone()) for p in trainable(self._model)]
+        if self._stated.clip is None:
+            return args, kwargs
+        self._note_clipping()
+        # A closure makes the gradient inside the step.
+        args = (*args[:1], *map(self._noting_clipping, args[1:2]), *args[2:])
+        return args, {
+            k: self._noting_clipping(v) if k == "closure" else v for k, v in kwargs.items()
+        }
+
+    def _noting_clipping(self, closure: Any) -> Any:
+        def noting() -> Any:
+            loss = closure()
+            self._note_clipping()
+            return loss
+
+        return noting if callable(closure) else closure
+
+    def _note_clipping(self) -> None:
+        gradients = [p.grad for p in self._model.parameters() if p.grad is not None]
+        self._gradient_norm = torch.nn.utils.get_total_norm(gradients).item()
 
     def _after_step(self, optimizer: Optimizer, *_: object) -> None:
         if optimizer not in self._stepping:  # a subclass's step has called its parent's
@@ -166,6 +193,12 @@ class Monitor:
             if weights:
                 self._add_row(step, weights)
                 self._budget.spend()
+                self._affordable_from = math.inf if self._budget.share else 0
+            self._partial_steps = 0
+            # Decided a step ahead, so that the batch before a row is seen too.
+            is_waiting = self._affordable_from == math.inf and (self.step + 1) % self._every == 0
+            if is_waiting and self._budget.allows_a_row:
+                self._affordable_from = self.step + 1
 
     def _end_step(self) -> None:
         self.step, self._weights, self._stepped = self.step + 1, [], set()
@@ -196,16 +229,10 @@ class Monitor:
         if math.isnan(size):
             self._assessor.say_once(
                 "There is no margin, as the training batch size cannot be seen from the calls of "
-                "the model. Pass batch_size= to Monitor."
+                "the model. Pass batch_size= to Monitor, or the very module that the loop calls."
             )
         is_full &= size >= seen and math.isinf(stated.dataset_size)
-        clip = stated.clip if self._is_clipped else None
+        # Clipping leaves the gradient with the norm `clip`, up to rounding.
+        is_clipped = math.isclose(self._gradient_norm, stated.clip or math.nan, rel_tol=0.01)
+        clip = stated.clip if is_clipped else None
         return Training(size, size if is_full else stated.dataset_size, clip)
-
-
-def _has_been_clipped(model: nn.Module, clip: float | None) -> bool:
-    """Clipping leaves the gradient with the norm `clip`, up to rounding."""
-    if clip is None:
-        return False
-    gradients = [p.grad for p in model.parameters() if p.grad is not None]
-    return math.isclose(torch.nn.utils.get_total_norm(gradients).item(), clip, rel_tol=0.01)

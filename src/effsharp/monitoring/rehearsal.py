@@ -19,6 +19,7 @@ from effsharp.curvature.preconditioners.of_optimizers import (
     Optimizers,
     as_optimizers,
     reference_rate,
+    require_any_held,
 )
 from effsharp.curvature.products.batches import Batch, Data, as_batches
 from effsharp.curvature.products.forward import Examples, count_examples
@@ -69,6 +70,7 @@ def rehearse(
         raise ValueError("rehearse multiplies the optimizer's learning rates, so set one above 0")
     roots = [part for part in (model, loss_fn) if isinstance(part, nn.Module)]
     weights = [p for each in optimizers for group in each.param_groups for p in group["params"]]
+    require_any_held(trainable(model), weights)
     roots.append(holder := nn.Module())  # an optimizer may hold weights of neither
     holder._parameters.update((str(index), p) for index, p in enumerate(weights))
     device = Layout(trainable(model)).device

@@ -60,8 +60,8 @@ def step_rules(optimizer: Optimizer) -> list[StepRule]:
     name = type(optimizer).__name__
     if (describe := _describer(optimizer)) is None:
         raise TypeError(
-            f"the preconditioner of {name} is not known, or it has none. "
-            "effsharp.register_optimizer adds an optimizer."
+            f"the preconditioner of {name} is not known, or it has none. If its step is linear in "
+            "the gradient, effsharp.register_optimizer can add it."
         )
     rules = []
     for group in optimizer.param_groups:

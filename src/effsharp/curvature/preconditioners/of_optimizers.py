@@ -1,7 +1,7 @@
 """The preconditioner and the stability threshold of optimizers that are in use."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -44,9 +44,14 @@ def as_optimizers(given: Optimizers) -> list[Optimizer]:
     return optimizers
 
 
-def reference_rate(optimizers: Sequence[Optimizer]) -> float:
+def require_any_held(parameters: Iterable[Tensor], held: Iterable[Tensor]) -> None:
+    if set(held).isdisjoint(parameters):
+        raise ValueError("the optimizer holds none of the model's trainable parameters")
+
+
+def reference_rate(optimizers: Sequence[Optimizer], key: str = "lr") -> float:
     """The learning rate that the others are relative to: that of the first group that moves."""
-    rates = (group.get("lr") for each in optimizers for group in each.param_groups)
+    rates = (group.get(key) for each in optimizers for group in each.param_groups)
     return next((math.nan if lr is None else float(lr) for lr in rates if lr != 0), 0.0)
 
 
@@ -75,12 +80,19 @@ class Stepping:
         self.optimizers = as_optimizers(given)
         self.lr = reference_rate(self.optimizers)
         self.parts = [
-            Part(each, group, rule, float(group["lr"]) / self.lr if self.lr else 1.0)
+            Part(each, group, rule, self._rate(group))
             for each in self.optimizers
             for group, rule in zip(each.param_groups, step_rules(each), strict=True)
         ]
         self.reference = next(part for part in self.parts if part.rate)
         self.limit, self.gain = self.reference.rule.limit, self.reference.rule.gain
+
+    def _rate(self, group: Group) -> float:
+        if self.lr:
+            return float(group["lr"]) / self.lr
+        # A warm-up starts from 0, and its scheduler has noted the rates that it leads to.
+        first = reference_rate(self.optimizers, "initial_lr")
+        return float(group.get("initial_lr", 0)) / first if first > 0 else 1.0
 
     @property
     def is_adaptive(self) -> bool:
@@ -105,8 +117,7 @@ class Stepping:
         """P over the weights of `layout`, or `None` for the identity. `share` scales P⁻¹."""
         share = share or self.at_threshold
         shares = {p: share(part) for part in self.parts for p in part.group["params"]}
-        if not any(p in shares for p in layout.parameters):
-            raise ValueError("the optimizer holds none of the model's trainable parameters")
+        require_any_held(layout.parameters, shares)
         pieces = [piece for each in self.optimizers for piece in self._pieces(each, shares, layout)]
         blocks = [piece for piece in pieces if isinstance(piece, Block)]
         diagonals = dict(piece for piece in pieces if not isinstance(piece, Block))

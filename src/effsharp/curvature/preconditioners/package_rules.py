@@ -39,9 +39,16 @@ def schedule_free(optimizer: Any, group: Group) -> StepRule:
         moment = state["max_exp_avg_sq"] if group.get("ams_bound") else moment
         return 1 / (moment.sqrt() + group["eps"])
 
-    scale = warmth * (1 - beta + beta * share / (2 - share))
+    def limit(factor: float) -> float:
+        """A higher rate weighs its steps more, so that the average starts anew."""
+        raised = share * factor ** group["weight_lr_power"]
+        c = raised / (1 - share + raised)
+        return 2 / (warmth * (1 - beta + beta * c / (2 - c)))
+
     gain, inverses = warmth * (1 - beta / 2), from_state(optimizer, inverse)
-    return StepRule(2 / scale, gain, inverses, decay_after_p=group["weight_decay"])
+    return StepRule(
+        limit(1), gain, inverses, decay_after_p=group["weight_decay"], limit_if_raised=limit
+    )
 
 
 def soap(optimizer: Any, group: Group) -> StepRule | None:

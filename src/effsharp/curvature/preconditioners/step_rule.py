@@ -23,6 +23,7 @@ class StepRule:
         inverse: Gives P⁻¹ for one parameter: a number, a diagonal of the parameter's shape, or a
             symmetric positive definite map of such tensors. None if it has not been stepped.
         coupled_decay, decay_after_p, decoupled_decay: w₁, w₂ and w₃.
+        limit_if_raised: The limit once η is multiplied by a factor, if that changes it.
     """
 
     limit: float = 2.0
@@ -31,6 +32,11 @@ class StepRule:
     coupled_decay: float = 0.0
     decay_after_p: float = 0.0
     decoupled_decay: float = 0.0
+    limit_if_raised: Callable[[float], float] | None = None
+
+    def __post_init__(self) -> None:
+        if not (self.limit > 0 and self.gain > 0):
+            raise ValueError(f"limit and gain must be positive, got {self.limit} and {self.gain}")
 
 
 @dataclass(frozen=True)

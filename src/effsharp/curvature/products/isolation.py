@@ -1,6 +1,7 @@
 """Run a model so that it is twice differentiable and repeatable, and leave no trace of it."""
 
 import random
+from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
@@ -14,11 +15,13 @@ from torch.nn.utils.parametrizations import _SpectralNorm
 from torch.nn.utils.spectral_norm import SpectralNorm
 
 from effsharp.curvature.products.batches import WRAPPERS
+from effsharp.curvature.products.holdings import contents
 from effsharp.curvature.products.kernels import override, plain_kernels, shadow
 
 # Each module's attributes and buffers: where they are kept, and what they were.
-State = list[tuple[Any, dict[str, Any]]]
+State = list[tuple[Any, Any]]
 IS_MEASURING = ContextVar("is_measuring", default=False)
+_TORCHS_OWN = frozenset(vars(nn.Module()))
 
 
 @contextmanager
@@ -35,6 +38,9 @@ def restore(state: State) -> None:
         if isinstance(holder, dict):
             holder.clear()
             holder.update(content)
+        elif isinstance(holder, list | deque):
+            holder.clear()
+            holder.extend(content)
         else:  # TorchScript's buffers
             for name, value in content.items():
                 holder[name] = value
@@ -118,7 +124,8 @@ class Isolation:
         holders: list[Any] = [
             h for module in self._modules for h in (vars(module), module._buffers)
         ]
-        return [(holder, dict(holder)) for holder in holders]
+        added = (v for m in self._modules for k, v in vars(m).items() if k not in _TORCHS_OWN)
+        return [*((holder, dict(holder)) for holder in holders), *contents(added)]
 
     def lend_state(self) -> None:
         """Before a pass: put back the state at entry, with copies of what the pass may update."""
@@ -130,7 +137,7 @@ class Isolation:
 
     def copy_tensors(self, state: State) -> None:
         """Give the modules copies, so that `restore` can undo what is done in place."""
-        for holder, content in state:
+        for holder, content in state[: 2 * len(self._modules)]:  # not the containers after them
             for name, value in content.items():
                 if isinstance(value, Tensor) and not value.requires_grad:
                     holder[name] = self._copy(value)

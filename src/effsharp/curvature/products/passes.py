@@ -4,7 +4,7 @@ import copy
 import itertools
 import math
 from collections.abc import Generator, Iterable, Iterator
-from contextlib import ExitStack, closing, nullcontext, suppress
+from contextlib import closing, nullcontext, suppress
 from typing import Any, Literal, Self
 
 import torch
@@ -15,6 +15,7 @@ from effsharp.curvature.memory import require_memory
 from effsharp.curvature.products.batches import Batch, Data, as_batches, may_be_one_pair, with_rows
 from effsharp.curvature.products.forward import Examples, Forward, mixed_outputs
 from effsharp.curvature.products.graph import Graph
+from effsharp.curvature.products.holdings import generators_rewound
 from effsharp.curvature.products.inspection import CutFinder, Suspects, WeightAccess
 from effsharp.curvature.products.isolation import Isolation, State, restore
 from effsharp.curvature.products.layers import batch_statistics_layer
@@ -142,6 +143,12 @@ class Passes:
     def batches(self) -> Generator[Batch, None, None]:
         """One pass over the data, the same every time. Use inside `isolation`."""
         return frozen_batches(self.data, self.isolation, self.seed)
+
+    def is_random(self) -> bool:
+        """Whether another seed gives another loss on the same batches, as dropout does."""
+        with self.isolation:
+            other = self.on(list(self.batches()), self.seed + 1)
+        return abs(other.value() - self._value) > 100 * self.loss_rounding
 
     def twin(self) -> "Passes":
         """The same function with no graph kept, and without whatever a subclass adds."""
@@ -297,7 +304,8 @@ class Passes:
         if (layer := batch_statistics_layer(self.model)) is not None:
             raise ValueError(
                 f"batch norm ({layer}) is using batch statistics, so the loss depends on how the "
-                "data is cut. Pass one batch, or call model.eval() first."
+                "data is cut. Pass one batch, such as an (x, y) pair. For the loss in evaluation "
+                "mode, call model.eval() first."
             )
         if self.loss.is_sum and self._kept and self._kept.has_penalty:
             raise ValueError(
@@ -312,10 +320,7 @@ def frozen_batches(
     """With shuffling, augmentation and the model's own draws a function of `seed`."""
     seeds = itertools.count(_SEED_OFFSET + _SEED_STRIDE * seed)
     isolation.reseed(next(seeds))
-    with ExitStack() as stack:
-        for owner in (data, getattr(data, "sampler", None)):
-            if isinstance(generator := getattr(owner, "generator", None), torch.Generator):
-                stack.callback(generator.set_state, generator.get_state())
+    with generators_rewound(None if isinstance(data, list | tuple) else data):
         for item in data:
             if not (batch := Batch.of(item)).is_empty:
                 yield batch
