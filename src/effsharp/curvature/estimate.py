@@ -18,6 +18,7 @@ class Estimate:
         products: Curvature products used, those inside iterative solves included.
         samples: The number of examples behind the curvature.
         vector: The unit eigenvector, flat over the trainable parameters in the model's order.
+            Under FSDP2, this rank's shard of it.
         spread: If requested, the standard error of `value` due to the choice of examples.
         derivatives: Where the products came from: "autograd", or finite "differences".
     """

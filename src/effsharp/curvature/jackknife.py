@@ -32,7 +32,7 @@ class _Without:
     groups: int
 
     def __iter__(self) -> Iterator[Batch]:
-        seen, objective = 0, self.objective
+        seen, objective = self.objective.first_example, self.objective
         for batch, size in zip(objective.batches(), objective.sizes, strict=True):
             if not batch.has_rows_for(size):
                 raise ValueError(

@@ -12,6 +12,7 @@ from effsharp.curvature.products.batches import Data
 from effsharp.curvature.products.forward import Examples
 from effsharp.curvature.products.losses import LossFunction, Reduction
 from effsharp.curvature.products.objective import Derivatives, Objective
+from effsharp.curvature.ranks import Group, Ranks
 from effsharp.curvature.solvers.lanczos import MAX_STEPS, Eigenpair, Lanczos
 
 
@@ -28,6 +29,7 @@ def sharpness(
     derivatives: Derivatives = "auto",
     max_steps: int = MAX_STEPS,
     spread: int | None = None,
+    group: Group = None,
 ) -> Estimate:
     """λ_max(H): the largest eigenvalue, signed, of the Hessian of the loss on all of `data`.
 
@@ -46,6 +48,7 @@ def sharpness(
         derivatives=derivatives,
         max_steps=max_steps,
         spread=spread,
+        group=group,
     )
 
 
@@ -64,6 +67,7 @@ def effective_sharpness(
     derivatives: Derivatives = "auto",
     max_steps: int = MAX_STEPS,
     spread: int | None = None,
+    group: Group = None,
 ) -> Estimate:
     """S_eff = λ_max(P⁻¹H), the largest λ with Hv = λPv.
 
@@ -84,6 +88,8 @@ def effective_sharpness(
             finite differences if they are wrong. "autograd" and "differences" leave no choice.
         max_steps: The most Lanczos steps to take.
         spread: A number of groups k. Fills `Estimate.spread` by k more solves, each without one.
+        group: A process group. Each of its ranks calls with its own shard of the data, and gets
+            the value of the whole.
     """
 
     def measure(objective: Objective, start: Tensor | None) -> Estimate:
@@ -92,19 +98,21 @@ def effective_sharpness(
             solver = Lanczos(pencil, tol, seed, max_steps)
             return as_estimate(solver.extreme("largest", start), solver, objective)
 
-    require_positive(tol=tol)
-    objective = Objective(model, loss_fn, data, reduction, seed, examples, derivatives, tol)
-    estimate = measure(objective, start)
-    if spread is None:
-        return estimate
+    def on(data: Data, derivatives: Derivatives) -> Objective:
+        return Objective(
+            model, loss_fn, data, reduction, seed, examples, derivatives, tol, ranks=ranks
+        )
 
     def on_subset(subset: Data) -> float:
-        part = Objective(
-            model, loss_fn, subset, reduction, seed, examples, objective.derivatives, tol
-        )
-        return measure(part, estimate.vector).value
+        return measure(on(subset, objective.derivatives), estimate.vector).value
 
-    return dataclasses.replace(estimate, spread=jackknife_error(objective, spread, on_subset))
+    with (ranks := Ranks(group)).together():
+        require_positive(tol=tol)
+        ranks.require_same(spread=spread, **{"whether there is a start": start is not None})
+        estimate = measure(objective := on(data, derivatives), start)
+        if spread is None:
+            return estimate
+        return dataclasses.replace(estimate, spread=jackknife_error(objective, spread, on_subset))
 
 
 def as_estimate(pair: Eigenpair, solver: Lanczos, objective: Objective) -> Estimate:

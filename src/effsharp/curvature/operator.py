@@ -22,6 +22,7 @@ from effsharp.curvature.products.forward import Examples
 from effsharp.curvature.products.losses import LossFunction, Reduction
 from effsharp.curvature.products.objective import Derivatives, Objective
 from effsharp.curvature.products.passes import MATRICES, Matrix
+from effsharp.curvature.ranks import Group, Ranks
 from effsharp.curvature.solvers.lanczos import MAX_STEPS, End, Lanczos, private_generator
 from effsharp.curvature.solvers.quadrature import Density, estimate_density
 from effsharp.curvature.solvers.trace import estimate_trace
@@ -34,7 +35,7 @@ class Curvature:
 
     The other arguments are those of `effective_sharpness`, and without a preconditioner P = I.
     Vectors are flat over the trainable parameters, in the model's order. Once the weights have
-    changed, make a new one.
+    changed, make a new one. With `group`, every rank makes the same calls.
     """
 
     def __init__(
@@ -50,15 +51,20 @@ class Curvature:
         reduction: Reduction = None,
         examples: Examples = None,
         derivatives: Derivatives = "auto",
+        group: Group = None,
     ) -> None:
-        require_choice("matrix", matrix, MATRICES)
-        self._objective = Objective(model, loss_fn, data, reduction, seed, examples, derivatives)
-        self._pencil = build_pencil(self._objective, matrix, preconditioner, damping)
-        self.shape = (self._objective.layout.size,) * 2
+        with (ranks := Ranks(group)).together():
+            require_choice("matrix", matrix, MATRICES)
+            self._objective = Objective(
+                model, loss_fn, data, reduction, seed, examples, derivatives, ranks=ranks
+            )
+            self._pencil = build_pencil(self._objective, matrix, preconditioner, damping)
+        self.shape = (self._objective.layout.dimension,) * 2
 
     def __matmul__(self, vector: Tensor) -> Tensor:
         """P⁻¹Av, for a vector or for each column of a matrix."""
-        return self._times(self._pencil.apply, vector)
+        with self._objective.ranks.together():
+            return self._times(self._pencil.apply, vector)
 
     def largest(self, k: int = 1, tol: float = 1e-4, max_steps: int = MAX_STEPS) -> list[Estimate]:
         """The `k` largest eigenvalues, descending and with multiplicity, and their vectors."""
@@ -73,7 +79,7 @@ class Curvature:
         require_positive(tol=tol)
         require_count(max_probes=max_probes)
         generator = private_generator(self._objective.seed)
-        with self._objective.isolation:
+        with self._objective.ranks.together(), self._objective.isolation:
             value, error, converged = estimate_trace(self._pencil, tol, max_probes, generator)
         error += self._objective.difference_error * abs(value)
         if not converged:
@@ -89,11 +95,13 @@ class Curvature:
         """The distribution of the eigenvalues, at the cost of `probes` · `steps` products."""
         require_count(probes=probes, steps=steps)
         generator = private_generator(self._objective.seed)
-        with self._objective.isolation:
+        with self._objective.ranks.together(), self._objective.isolation:
             return estimate_density(self._pencil, probes, steps, generator)
 
     def to_scipy(self) -> LinearOperator:
         """The same operator on NumPy arrays. With a preconditioner it is not symmetric."""
+        if self._objective.layout.is_sharded:
+            raise ValueError("to_scipy needs whole vectors, but FSDP2 shards them")
 
         def on_arrays(apply: Callable[[Tensor], Tensor]) -> Callable[[np.ndarray], np.ndarray]:
             return lambda array: self._times(apply, torch.tensor(array.copy())).cpu().numpy()
@@ -115,7 +123,7 @@ class Curvature:
         if vector.ndim == 2:
             return torch.stack([self._times(apply, column) for column in vector.T], dim=1)
         self._pencil.begin(_PRODUCT_TOL)
-        with self._objective.isolation:
+        with self._objective.ranks.together(), self._objective.isolation:
             image = apply(vector.detach().to(layout.device, layout.dtype).contiguous())
         if (error := self._pencil.solve_error) > _PRODUCT_TOL:
             warn(f"the preconditioner's solve reached only {error:.2g}", ConvergenceWarning)
@@ -125,6 +133,6 @@ class Curvature:
         require_count(k=k)
         if k > self.shape[0]:
             raise ValueError(f"k is {k}, but the model has {self.shape[0]} trainable weights")
-        solver = Lanczos(self._pencil, tol, self._objective.seed, max_steps)
-        with self._objective.isolation:
+        with self._objective.ranks.together(), self._objective.isolation:
+            solver = Lanczos(self._pencil, tol, self._objective.seed, max_steps)
             return [as_estimate(pair, solver, self._objective) for pair in solver.several(end, k)]

@@ -1,11 +1,16 @@
 """Flat vectors over a list of parameters, and inner products that stay accurate at any length."""
 
+import copy
 import functools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Self
 
 import torch
 from torch import Tensor, nn
+
+from effsharp.curvature.ranks import ALONE, Ranks
 
 # BLAS sums float32 in float32, which loses three digits over 10⁸ terms. Long sums are therefore
 # taken in pieces of this length and added in float64.
@@ -16,10 +21,22 @@ class Layout:
     """The order and shapes in which parameters are packed into one vector.
 
     Vectors have the parameters' own precision, but at least that of `dtype`.
+    Each of the `ranks` holds whole vectors here. The first one's inner products count, so that
+    rounding cannot send the ranks different ways.
+
+    Attributes:
+        size: The length of a vector on this rank.
+        dimension: The number of weights.
+        leaves: What autograd differentiates by.
     """
 
-    def __init__(self, parameters: Iterable[Tensor], dtype: torch.dtype = torch.float32) -> None:
-        self.parameters = list(parameters)
+    is_sharded = False
+
+    def __init__(
+        self, parameters: Iterable[Tensor], dtype: torch.dtype = torch.float32, ranks: Ranks = ALONE
+    ) -> None:
+        self.parameters = self.leaves = list(parameters)
+        self.ranks = ranks
         if not self.parameters:
             raise ValueError("the model has no parameter that requires gradients")
         if any(p.is_complex() for p in self.parameters):
@@ -31,7 +48,12 @@ class Layout:
             torch.promote_types, {p.dtype for p in self.parameters}, dtype
         )
         self.sizes = [p.numel() for p in self.parameters]
-        self.size = sum(self.sizes)
+        self.size = self.dimension = sum(self.sizes)
+
+    def widened(self, dtype: torch.dtype) -> Self:
+        other = copy.copy(self)
+        other.dtype = torch.promote_types(self.dtype, dtype)
+        return other
 
     def zeros(self) -> Tensor:
         return torch.zeros(self.size, dtype=self.dtype, device=self.device)
@@ -48,6 +70,80 @@ class Layout:
         """Views of `vector` in the shapes of the parameters."""
         pieces = vector.split_with_sizes(self.sizes)
         return [piece.view(p.shape) for piece, p in zip(pieces, self.parameters, strict=True)]
+
+    def own_part(self, index: int, tensor: Tensor) -> Tensor:
+        """What this rank holds of a tensor in the shape of a parameter."""
+        return tensor
+
+    def own_row(self, index: int, row: int) -> slice:
+        """Where a parameter's row lies in this rank's part of it."""
+        return slice(row, row + 1)
+
+    def own_position(self, position: int) -> slice:
+        """Likewise, for one of the `dimension` entries of a vector."""
+        return slice(position, position + 1)
+
+    def own_generator(self, common: torch.Generator) -> torch.Generator:
+        """For this rank's part of a random vector."""
+        return common
+
+    def normal(self, generator: torch.Generator) -> Tensor:
+        """A standard normal vector in float32, the same on every device."""
+        own = self.own_generator(generator)
+        return torch.randn(self.size, generator=own, dtype=torch.float32).to(self.device)
+
+    def total(self, number: float) -> float:
+        """A sum over the weights, from this rank's."""
+        return self.ranks.each(number)[0]
+
+    def totals(self, numbers: Tensor) -> Tensor:
+        return self.ranks.first(numbers)
+
+    def dot(self, a: Tensor, b: Tensor) -> float:
+        return self.total(dot(a, b))
+
+    def norm(self, vector: Tensor) -> float:
+        return math.sqrt(self.dot(vector, vector))
+
+    def agreed(self, vector: Tensor) -> Tensor:
+        """Unlike processors round differently, and a recurrence would magnify that."""
+        if self.ranks.size > 1 and len(set(self.ranks.each(dot(vector, vector)))) > 1:
+            return self.ranks.first(vector)
+        return vector
+
+    @contextmanager
+    def along(self, *vectors: Tensor) -> Iterator[list[Tensor]]:
+        """Every rank enters this around the passes that multiply by `vectors`, and uses its own."""
+        yield list(map(self.agreed, vectors))
+
+    def seeds(self, vector: Tensor) -> list[Tensor]:
+        """The cotangents of the leaves' gradients that give a product with `vector`."""
+        return self.split(vector)
+
+    def term(self, gradients: Sequence[Tensor | None]) -> Tensor:
+        """A batch's part of `summed`, from the leaves' gradients."""
+        return self.flatten(gradients)
+
+    def prepare_products(self, loss: Tensor, gradients: Sequence[Tensor | None]) -> None:
+        """Called once before the gradients of `loss` are differentiated."""
+
+    def summed(self, terms: Iterable[Tensor]) -> Tensor:
+        """Of every rank's terms."""
+        total = None
+        for term in terms:
+            total = term if total is None else total.add_(term)
+            del term
+        return self.ranks.add(self.zeros() if total is None else total)
+
+
+def is_distributed(tensor: object) -> bool:
+    """Whether it is a `DTensor`, whose module is slow to import."""
+    return hasattr(tensor, "device_mesh")
+
+
+def local(tensor: Tensor) -> Tensor:
+    """This rank's shard of a `DTensor`, or a plain tensor itself."""
+    return getattr(tensor, "_local_tensor", tensor)
 
 
 def trainable(model: nn.Module) -> list[Tensor]:

@@ -12,14 +12,13 @@ import math
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Self
 
 import torch
 from scipy.optimize import brentq
-from torch import Tensor, nn
+from torch import Tensor
 from torch.optim import Optimizer
 
-from effsharp.curvature.errors import require_count, require_positive, warn
+from effsharp.curvature.errors import warn
 from effsharp.curvature.estimate import Estimate
 from effsharp.curvature.measure import as_estimate
 from effsharp.curvature.preconditioners.audit import Audit
@@ -29,6 +28,7 @@ from effsharp.curvature.preconditioners.of_optimizers import (
     Stepping,
     reference_rate,
 )
+from effsharp.curvature.products.batches import unwrapped
 from effsharp.curvature.products.objective import Objective
 from effsharp.curvature.solvers.lanczos import Lanczos, private_generator
 from effsharp.curvature.solvers.pencil import Pencil
@@ -37,6 +37,8 @@ from effsharp.curvature.solvers.tracking import Tracker
 from effsharp.curvature.vectors import Layout, dot
 from effsharp.monitoring.decay import Decay
 from effsharp.monitoring.noise import NoiseAverage, NoNoiseError, Sampler
+from effsharp.monitoring.step import Step
+from effsharp.monitoring.training import Training
 
 Row = dict[str, float]
 
@@ -55,32 +57,6 @@ BLANK_ROW: Row = {
 # An error of ν that moves the largest rate by less than this is not worth more draws.
 _NEGLIGIBLE = 0.01
 _ALARMING_GROWTH = 10
-
-
-@dataclass(frozen=True)
-class Training:
-    """What is known of the loop. NaN stands for a size that is not known."""
-
-    batch_size: float
-    dataset_size: float = math.inf
-    clip: float | None = None
-    """The norm to which the loop has clipped the gradient."""
-    clip_factor: float | None = None
-    """What that has multiplied the gradient by, if it is known."""
-
-    @classmethod
-    def stated(cls, batch_size: int | None, dataset_size: int | None, clip: float | None) -> Self:
-        sizes = {"batch_size": batch_size, "dataset_size": dataset_size}
-        require_count(**{name: size for name, size in sizes.items() if size is not None})
-        require_positive(clip=1 if clip is None else clip)
-        return cls(batch_size or math.nan, dataset_size or math.inf, clip)
-
-    @property
-    def sampling_variance(self) -> float:
-        """Of a batch's mean, over one example's."""
-        if self.batch_size >= self.dataset_size:
-            return 0.0
-        return (1 - (self.batch_size - 1) / (self.dataset_size - 1)) / self.batch_size
 
 
 @dataclass
@@ -142,7 +118,7 @@ class Assessor:
         sampler = _lazy_sampler(objective, training, private_generator(-seed))
         # A summed loss has curvature in proportion to its examples.
         is_scaled = objective.loss.is_sum and not math.isnan(training.batch_size)
-        scale = training.batch_size / objective.samples if is_scaled else 1.0
+        scale = training.summed / objective.samples if is_scaled else 1.0
         try:
             clip = own_clip * _clip_factor(objective, training, scale, sampler)
         except NoNoiseError:
@@ -163,7 +139,7 @@ class Assessor:
             self._note_random_loss(objective)
         elif not math.isnan(training.batch_size):
             try:
-                factor = training.sampling_variance * (training.batch_size if is_scaled else 1)
+                factor = training.sampling_variance * (training.summed if is_scaled else 1)
                 self._noise(row, sampler(), stepping, at_rest, factor)
             except NoNoiseError as error:
                 self.say_once(f"There is no margin, as the noise is not known: {error}.")
@@ -245,13 +221,17 @@ class Assessor:
         pencil = Pencil(product, objective.layout, metric, Audit(objective, "hessian", None, 0.0))
         solver = Lanczos(pencil, self.tol, seed, self.max_steps)
         pair = self._trackers[name].solve(solver)
-        return as_estimate(pair, solver, objective), _shares(objective.model, *pair.vectors)
+        return as_estimate(pair, solver, objective), _shares(objective, *pair.vectors)
 
 
 def step_ratio(objective: Objective, step: Tensor) -> float:
     """sᵀHs/(−gᵀs). If it is positive, the quadratic model falls exactly when it is below 2."""
-    descent = -dot(objective.gradient(), step)
-    return dot(step, objective.product("hessian", step)) / descent if descent else math.nan
+    descent = -objective.layout.dot(objective.gradient(), step)
+    return (
+        objective.layout.dot(step, objective.product("hessian", step)) / descent
+        if descent
+        else math.nan
+    )
 
 
 def _preconditioners(
@@ -281,21 +261,24 @@ def _clip_factor(
     if training.clip is None or math.isnan(training.batch_size):
         return training.clip_factor or 1.0
     gradient = objective.gradient()
-    squared = scale**2 * dot(gradient, gradient)
+    squared = scale**2 * objective.layout.dot(gradient, gradient)
     if training.sampling_variance:
         in_probe = Training(objective.samples, training.dataset_size).sampling_variance
         variance = sampler().gradient_variance() * (training.sampling_variance - in_probe)
-        squared += max(variance, 0) * (training.batch_size**2 if objective.loss.is_sum else 1)
+        squared += max(variance, 0) * (training.summed**2 if objective.loss.is_sum else 1)
     return min(1.0, training.clip / math.sqrt(squared)) if squared else 1.0
 
 
-def _shares(model: nn.Module, vector: Tensor, dual: Tensor) -> dict[str, float]:
+def _shares(objective: Objective, vector: Tensor, dual: Tensor) -> dict[str, float]:
     """Each layer's part of vᵀPv, which does not depend on how its weights are scaled."""
-    named = [(name, p) for name, p in model.named_parameters() if p.requires_grad]
-    sizes = [p.numel() for _, p in named]
+    model, layout = objective.model, objective.layout
+    model = model.module if isinstance(model, Step) else unwrapped(model)
+    names = [name for name, p in model.named_parameters() if p.requires_grad]
+    parts = map(dot, vector.split(layout.sizes), dual.split(layout.sizes))
+    totals = layout.totals(vector.new_tensor(list(parts), dtype=torch.float64))
     sums: dict[str, float] = defaultdict(float)
-    for (name, _), a, b in zip(named, vector.split(sizes), dual.split(sizes), strict=True):
-        sums[name.rpartition(".")[0] or name] += dot(a, b)
+    for name, part in zip(names, totals.tolist(), strict=True):
+        sums[name.rpartition(".")[0] or name] += part
     # A part can be negative where P couples the layers.
     total = sum(map(abs, sums.values())) or math.nan
     return {name: abs(part) / total for name, part in sums.items()}

@@ -14,7 +14,8 @@ from effsharp.curvature.products.batches import with_rows
 from effsharp.curvature.products.isolation import IS_MEASURING
 from effsharp.curvature.products.passes import Passes
 from effsharp.curvature.products.trees import tensors_in
-from effsharp.curvature.vectors import PIECE
+from effsharp.curvature.ranks import Ranks
+from effsharp.curvature.vectors import PIECE, local
 
 
 @dataclass(frozen=True)
@@ -70,16 +71,17 @@ class BatchWatch:
         The step before counts too. An epoch's last batch may be short, and a probe may have been
         one of the batches. If it is the first of each epoch, the run's second step shows that.
         """
-        if not self._steps[-1]:
+        ranks = probe.ranks
+        if not any(ranks.each(len(self._steps[-1]))):
             return math.nan, False
         self._probe = self._probe or self._study(probe)
         place, wanted = self._probe
 
         def examples(passes: list[Pass]) -> float:
             counts = [None if place is None else each.extents[place] for each in passes]
-            own = math.nan if None in counts else float(sum(filter(None, counts)))
+            own = ranks.sum(math.nan if None in counts else sum(filter(None, counts)))
             is_open = own >= probe.samples and own not in self._mini_batch_sizes
-            if not (is_open and wanted and wanted <= _fingerprints(passes)):
+            if not (is_open and wanted and wanted <= _fingerprints(passes, ranks)):
                 self._mini_batch_sizes.add(own)
             return own
 
@@ -95,10 +97,12 @@ class BatchWatch:
             with probe.isolation:
                 for batch in probe.batches():
                     probe.forward(batch)
+                probe.ranks.wait()
         finally:
             self._listener = None
-        places = (i for i in range(3) if [each.extents[i] for each in passes] == probe.sizes)
-        return next(places, None), _fingerprints(passes)
+        fits = [[each.extents[i] for each in passes] == probe.sizes for i in range(3)]
+        places = (i for i in range(3) if all(probe.ranks.each(fits[i])))
+        return next(places, None), _fingerprints(passes, probe.ranks)
 
     def _note(self, _: nn.Module, args: Any, kwargs: Any, output: Any) -> None:
         if torch.compiler.is_compiling() or not torch.is_grad_enabled():
@@ -120,7 +124,7 @@ class BatchWatch:
         self._passes[seen.identity] = seen
 
     def _has_gradients(self) -> bool:
-        return any(p.grad is not None and p.grad.any() for p in self._model.parameters())
+        return any(p.grad is not None and local(p.grad).any() for p in self._model.parameters())
 
 
 class _Unsaved:
@@ -136,7 +140,7 @@ class _Unsaved:
         return getattr, (nullcontext(), "__exit__")  # so that loading needs no effsharp
 
 
-def _fingerprints(passes: list[Pass]) -> Counter[int]:
+def _fingerprints(passes: list[Pass], ranks: Ranks) -> Counter[int]:
     """Of every row of every input: a random sum of its bits, which no rounding can change."""
     found: Counter[int] = Counter()
     for tensor in (t for each in passes for t in each.inputs if t.numel()):
@@ -145,4 +149,4 @@ def _fingerprints(passes: list[Pass]) -> Counter[int]:
         for rows in tensor.split(max(PIECE // width, 1)):
             bits = rows.to_dense().to("cpu", torch.float32).reshape(len(rows), -1).view(torch.int32)
             found.update((bits * factors).sum(1).tolist())
-    return found
+    return sum(ranks.gather(found), Counter())

@@ -1,7 +1,10 @@
 """Watch how close to instability a model trains."""
 
+import copy
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
 import torch
@@ -25,11 +28,14 @@ from effsharp.curvature.products.forward import Examples
 from effsharp.curvature.products.isolation import substituted
 from effsharp.curvature.products.losses import Loss, LossFunction, Reduction
 from effsharp.curvature.products.objective import DERIVATIVES, Derivatives, Objective
+from effsharp.curvature.products.shards import require_unsharded
+from effsharp.curvature.ranks import Group, Ranks
 from effsharp.curvature.solvers.lanczos import MAX_STEPS
-from effsharp.curvature.vectors import trainable
-from effsharp.monitoring.assessment import BLANK_ROW, Assessor, Row, Training, step_ratio
+from effsharp.curvature.vectors import is_distributed, local, trainable
+from effsharp.monitoring.assessment import BLANK_ROW, Assessor, Row, step_ratio
 from effsharp.monitoring.batch_watch import BatchWatch
 from effsharp.monitoring.budget import Budget
+from effsharp.monitoring.training import Training
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -53,11 +59,13 @@ class Monitor:
         budget: Skip rows so that measuring takes about this fraction of the training time.
         callback: Called with each new row, a flat dict of numbers.
         raw_sharpness: Whether to solve for λ_max(H) too, where that takes a solve of its own.
+        group: A process group whose ranks all make a monitor, each with its shard of the probe.
         tol, seed, reduction, examples, derivatives, max_steps: As for `effective_sharpness`.
 
     Attributes:
         rows: The rows so far.
-        step: The number of the next optimizer step. Set it when resuming a run.
+        step: The number of the next optimizer step. Set it, or load a state, when resuming a run.
+        training: What has been stated of the loop.
     """
 
     def __init__(
@@ -80,26 +88,32 @@ class Monitor:
         examples: Examples = None,
         derivatives: Derivatives = "auto",
         max_steps: int = MAX_STEPS,
+        group: Group = None,
     ) -> None:
-        require_count(every=every, max_steps=max_steps)
-        require_positive(tol=tol)
-        require_choice("derivatives", derivatives, DERIVATIVES)
-        Loss(loss_fn, reduction)  # a bad loss is refused here, not in the middle of training
-        self._stated, self._budget = (
-            Training.stated(batch_size, dataset_size, clip),
-            Budget(budget),
-        )
-        data = as_batches(probe_data)
+        self._ranks = ranks = Ranks(group)
+        with ranks.together():
+            require_count(every=every, max_steps=max_steps)
+            require_positive(tol=tol)
+            require_choice("derivatives", derivatives, DERIVATIVES)
+            Loss(loss_fn, reduction)  # a bad loss is refused here, not in the middle of training
+            if group is None:
+                require_unsharded(model)
+            self._replicas = 1 if group else _replicas(model)
+            parts = ranks.size * self._replicas
+            self.training = Training.stated(batch_size, dataset_size, clip, parts)
+            self._optimizers, self._budget = as_optimizers(optimizer), Budget(budget)
+            data = as_batches(probe_data)
+            ranks.require_same(every=every, budget=budget, raw_sharpness=raw_sharpness, clip=clip)
+            ranks.require_same(batch_size=batch_size, dataset_size=dataset_size)
         self._objective = lambda: Objective(
-            model, loss_fn, data, reduction, seed, examples, derivatives, tol
+            model, loss_fn, data, reduction, seed, examples, derivatives, tol, ranks=ranks
         )
-        self._model, self._optimizers, self._every = model, as_optimizers(optimizer), every
-        self._callback = callback
+        self._model, self._every, self._callback = model, every, callback
         self._assessor = Assessor(self._optimizers, tol, max_steps, raw_sharpness)
         self._weights: list[tuple[Tensor, Tensor]] = []
         self._stepping: set[Optimizer] = set()
         self._stepped: set[Optimizer] = set()
-        self._is_late, self._gradient_norm = False, math.nan
+        self._is_late, self._gradient_squares = False, (math.nan, 0.0)
         self._affordable_from: float = 0
         self._partial_steps = 0
         self._layers: list[tuple[int, str, float]] = []
@@ -122,6 +136,14 @@ class Monitor:
         self._watch.close()
         self._weights.clear()
         self._assessor.forget()
+
+    def state_dict(self) -> dict[str, Any]:
+        """The step, the rows and the layers' shares, as plain numbers and text."""
+        return copy.deepcopy({"step": self.step, "rows": self.rows, "layers": self._layers})
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self.step, self.rows = state["step"], [BLANK_ROW | row for row in state["rows"]]
+        self._layers = list(map(tuple, state["layers"]))
 
     def to_frame(self) -> "DataFrame":
         from pandas import DataFrame
@@ -157,8 +179,9 @@ class Monitor:
         if self._stepped or not self._is_due(self.step):
             return args, kwargs
         # The P that steps from θₜ exists only after the step, so θₜ is kept until then.
-        self._weights = [(p, p.detach().clone()) for p in trainable(self._model)]
-        if self._stated.clip is None:
+        with self._ranks.together():
+            self._weights = [(p, p.detach().clone()) for p in trainable(self._model)]
+        if self.training.clip is None:
             return args, kwargs
         self._note_clipping()
         # A closure makes the gradient inside the step.
@@ -177,7 +200,13 @@ class Monitor:
 
     def _note_clipping(self) -> None:
         gradients = [p.grad for p in self._model.parameters() if p.grad is not None]
-        self._gradient_norm = torch.nn.utils.get_total_norm(gradients).item()
+        whole, shards = (
+            torch.nn.utils.get_total_norm(
+                [local(g) for g in gradients if is_distributed(g) == kind]
+            )
+            for kind in (False, True)
+        )
+        self._gradient_squares = whole.item() ** 2, shards.item() ** 2
 
     def _after_step(self, optimizer: Optimizer, *_: object) -> None:
         if optimizer not in self._stepping:  # a subclass's step has called its parent's
@@ -197,7 +226,7 @@ class Monitor:
             self._partial_steps = 0
             # Decided a step ahead, so that the batch before a row is seen too.
             is_waiting = self._affordable_from == math.inf and (self.step + 1) % self._every == 0
-            if is_waiting and self._budget.allows_a_row:
+            if is_waiting and self._ranks.each(self._budget.allows_a_row)[0]:
                 self._affordable_from = self.step + 1
 
     def _end_step(self) -> None:
@@ -206,9 +235,10 @@ class Monitor:
 
     def _add_row(self, step: int, weights: list[tuple[Tensor, Tensor]]) -> None:
         row = BLANK_ROW | {"step": step, "lr": reference_rate(self._optimizers)}
-        moves = [p.detach() - before for p, before in weights]
         try:
-            with substituted(weights):
+            with self._ranks.together(), ExitStack() as stack:
+                moves = [p.detach() - before for p, before in weights]
+                stack.enter_context(substituted(weights))
                 objective = self._objective()
                 with objective.isolation:
                     taken, moves = objective.layout.flatten(moves), []
@@ -220,12 +250,14 @@ class Monitor:
             # Whether to go on after divergence is for the training loop to decide.
             warn(f"Monitor has no measurement: {error}", RuntimeWarning)
         self.rows.append(row)
-        if self._callback is not None:
-            self._callback(dict(row))
+        with self._ranks.together():
+            if self._callback is not None:
+                self._callback(dict(row))
 
     def _training(self, probe: Objective) -> Training:
-        stated, (seen, is_full) = self._stated, self._watch.batch(probe)
-        size = seen if math.isnan(stated.batch_size) else stated.batch_size
+        stated, (seen, is_full) = self.training, self._watch.batch(probe)
+        size = self._ranks.sum(stated.batch_size) / self._ranks.size  # trainers state estimates
+        size = seen * self._replicas if math.isnan(size) else size
         if math.isnan(size):
             self._assessor.say_once(
                 "There is no margin, as the training batch size cannot be seen from the calls of "
@@ -233,6 +265,15 @@ class Monitor:
             )
         is_full &= size >= seen and math.isinf(stated.dataset_size)
         # Clipping leaves the gradient with the norm `clip`, up to rounding.
-        is_clipped = math.isclose(self._gradient_norm, stated.clip or math.nan, rel_tol=0.01)
+        whole, shards = self._gradient_squares
+        length = math.sqrt(self._ranks.each(whole)[0] + self._ranks.sum(shards))
+        is_clipped = math.isclose(length, stated.clip or math.nan, rel_tol=0.01)
         clip = stated.clip if is_clipped else None
-        return Training(size, size if is_full else stated.dataset_size, clip)
+        total = size if is_full else stated.dataset_size
+        return replace(stated, batch_size=size, dataset_size=total, clip=clip)
+
+
+def _replicas(model: nn.Module) -> int:
+    """The ranks of a DDP model, each of which is taken to have a batch like this one's."""
+    wrappers = (m for m in model.modules() if isinstance(m, nn.parallel.DistributedDataParallel))
+    return next((wrapper.process_group.size() for wrapper in wrappers), 1)

@@ -13,13 +13,12 @@ import torch
 from torch import Tensor
 
 from effsharp.curvature.errors import NonFiniteError
-from effsharp.curvature.products.graph import Graph
 from effsharp.curvature.products.layers import batch_statistics_layer
 from effsharp.curvature.products.objective import Objective
 from effsharp.curvature.products.passes import EmptyLossError, Matrix
 from effsharp.curvature.solvers.preconditioner import Preconditioner, draw_pair
-from effsharp.curvature.vectors import dot
 from effsharp.monitoring.pool import Pool
+from effsharp.monitoring.worst_direction import worst_noise
 
 _ROUND = 8
 _MAX_PAIRS = 48
@@ -27,7 +26,6 @@ _WANTED_ERROR = 0.1
 # The weight that a row's draws keep at the next row.
 _MEMORY = 0.7
 _SKETCHES = 6
-_ASCENTS = 3
 
 
 class NoNoiseError(Exception):
@@ -45,37 +43,46 @@ class Sampler:
 
     def __init__(self, objective: Objective, size: float, generator: torch.Generator) -> None:
         self.objective, self._generator = objective, generator
-        self._pool = pool = Pool(list(objective.batches()), objective.sizes)
+        self._dot = objective.layout.dot
+        self._pool = pool = Pool(list(objective.batches()), objective.sizes, objective.ranks)
         mixes = batch_statistics_layer(objective.model) is not None
-        if pool.units < (4 if mixes else 2):
+        # Batch norm takes its statistics on each rank, so each needs its share of a batch.
+        self._strata = pool.counts if mixes else [pool.units]
+        if not (usable := [count for count in self._strata if count >= 2 + 2 * mixes]):
             raise NoNoiseError(
                 "the probe has too few examples to cut into two batches"
                 if pool.is_by_example
                 else "the probe's examples have no rows to be picked by, so pass several batches"
             )
-        self._units = min(max(round(size / pool.unit_size), 1 + mixes), pool.units // 2)
-        self.size = self._units * pool.unit_size
+        wanted = round(size / pool.unit_size / len(usable))
+        self._units = min(max(wanted, 1 + mixes), min(usable) // 2)
+        self.size = self._units * len(usable) * pool.unit_size
         # A summed loss has this many times the curvature of the mean.
         self._scale = self.size if objective.loss.is_sum else 1.0
-        self.matrix: Matrix = "gauss_newton" if _has_outputs(objective) else "hessian"
+        self.matrix: Matrix = "hessian" if objective.fault_of("gauss_newton") else "gauss_newton"
 
     def pairs(self) -> Iterator[list[Objective | None]]:
         """Disjoint, so that they differ as independent batches do. None has no label."""
         while True:
-            order = torch.randperm(self._pool.units, generator=self._generator)
-            yield [self._on(units) for units in order[: 2 * self._units].split(self._units)]
+            halves, start = [], 0
+            for count in self._strata:
+                if count >= 2 * self._units:
+                    order = torch.randperm(count, generator=self._generator)
+                    halves.append(start + order[: 2 * self._units].view(2, -1))
+                start += count
+            yield [self._on(units) for units in torch.cat(halves, dim=1)]
 
     def spreads(self, metric: Preconditioner | None) -> Iterator[tuple[float, float]]:
         """Unbiased estimates of ν's numerator, as ½‖(A_B − A_B′)z‖², and of its denominator."""
         for pair in self.pairs():
             left, right = self._draw(metric)
             one, other = (self._product(side, right) for side in pair)
-            trace = (dot(left, one) + dot(left, other)) / 2
+            trace = (self._dot(left, one) + self._dot(left, other)) / 2
             change = twin = one.sub_(other)
             if left is not right:
                 twin = self._product(pair[0], left).sub_(self._product(pair[1], left))
             solved = change if metric is None else metric.solve(change)
-            yield self.size * dot(twin, solved) / 2, trace
+            yield self.size * self._dot(twin, solved) / 2, trace
 
     def gradient_variance(self) -> float:
         """The trace of the covariance of the examples' gradients."""
@@ -83,37 +90,16 @@ class Sampler:
         for _, pair in zip(range(_ROUND), self.pairs(), strict=False):
             zeros = self.objective.layout.zeros
             one, other = (side.gradient() if side else zeros() for side in pair)
-            total += dot(one.sub_(other), one) / 2
+            total += self._dot(one.sub_(other), one) / 2
         return self.size * total / (_ROUND * self._scale**2)
 
     def in_worst_direction(self, metric: Preconditioner | None) -> float:
-        """The largest Var(vᵀAᵢv)/vᵀAv that a few steps of ascent find, over unit vectors v.
-
-        ν is about its mean over directions, which hides a direction that few examples have.
-        """
+        """ν is about a mean over directions, which hides one that few examples have."""
         objective = self.objective
         if self.matrix != "gauss_newton" or objective.differences is not None:
             return math.nan
         draws = [self._draw(metric)[0].to(objective.layout.dtype) for _ in range(_SKETCHES)]
-        try:
-            sharpest = (_sharpest_example(graph, draws) for graph in objective.graphs())
-            dual = max(sharpest, key=lambda found: found[0])[1]
-        except ValueError:  # the outputs do not have rows for each example
-            return math.nan
-        worst, count = 0.0, objective.samples
-        for _ in range(_ASCENTS):
-            vector = dual if metric is None else metric.solve(dual).to(dual.dtype)
-            if not (squared := dot(vector, dual)) > 0:
-                break
-            vector, dual, shares = vector / math.sqrt(squared), torch.zeros_like(dual), []
-            for graph in objective.graphs():
-                share, images = _by_example(graph, vector)
-                dual += graph.vjp([image * share[:, None] for image in images])
-                shares.append(share.double() * (1 if objective.loss.is_sum else count))
-            each = torch.cat(shares)
-            if (mean := each.sum().item() / count) > 0:
-                worst = max(worst, dot(each, each) / (count * mean) - mean)
-        return worst
+        return worst_noise(objective, metric, draws)
 
     def _on(self, units: Tensor) -> Objective | None:
         seed = int(torch.randint(2**31, (), generator=self._generator))
@@ -123,7 +109,8 @@ class Sampler:
 
     def _draw(self, metric: Preconditioner | None) -> tuple[Tensor, Tensor]:
         layout = self.objective.layout
-        signs = torch.empty(layout.size).bernoulli_(0.5, generator=self._generator).mul_(2).sub_(1)
+        generator = layout.own_generator(self._generator)
+        signs = torch.empty(layout.size).bernoulli_(0.5, generator=generator).mul_(2).sub_(1)
         return draw_pair(metric, signs.to(layout.device, layout.dtype), self._generator)
 
     def _product(self, side: Objective | None, vector: Tensor) -> Tensor:
@@ -172,33 +159,3 @@ def _ratio(draws: np.ndarray) -> Noise:
 def _agree(earlier: np.ndarray, fresh: np.ndarray) -> bool:
     old, new = _ratio(earlier), _ratio(fresh)
     return abs(old.value - new.value) <= 2.5 * math.hypot(old.error, new.error)
-
-
-def _has_outputs(objective: Objective) -> bool:
-    """Whether the loss is a function of the model's outputs, which G needs."""
-    try:
-        objective.require_matrix("gauss_newton")
-    except NonFiniteError:
-        raise
-    except ValueError:
-        return False
-    return True
-
-
-def _by_example(graph: Graph, vector: Tensor) -> tuple[Tensor, list[Tensor]]:
-    """Each example's share of vᵀGv, and MJv with a row for each."""
-    tangents = graph.jvp(vector)
-    images = list(map(graph.by_example, graph.output_hessian(tangents)))
-    terms = [
-        (graph.by_example(t) * image).sum(1) for t, image in zip(tangents, images, strict=True)
-    ]
-    return torch.stack(terms).sum(0), images
-
-
-def _sharpest_example(graph: Graph, draws: list[Tensor]) -> tuple[float, Tensor]:
-    """The largest tr Aᵢ, estimated from `draws`, and a vector in the range of that Gᵢ."""
-    traces = torch.stack([_by_example(graph, draw)[0] for draw in draws])
-    trace, example = traces.sum(0).max(0)
-    images = _by_example(graph, draws[int(traces[:, example].argmax())])[1]
-    chosen = torch.arange(graph.size, device=example.device) == example
-    return trace.item(), graph.vjp([image * chosen[:, None] for image in images])

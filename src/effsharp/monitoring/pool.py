@@ -7,21 +7,27 @@ import torch
 
 from effsharp.curvature.products.batches import Batch
 from effsharp.curvature.products.trees import tensors_in
+from effsharp.curvature.ranks import ALONE, Ranks
 
 
 class Pool:
-    """Its units are examples or, where those have no rows to be picked by, whole batches."""
+    """Its units are examples or, where those have no rows to be picked by, whole batches.
 
-    def __init__(self, batches: list[Batch], sizes: list[int]) -> None:
-        self.is_by_example = all(map(_can_be_cut, batches, sizes))
+    They are numbered through all `ranks`, each of which holds `counts` of them.
+    """
+
+    def __init__(self, batches: list[Batch], sizes: list[int], ranks: Ranks = ALONE) -> None:
+        self.is_by_example = all(ranks.each(all(map(_can_be_cut, batches, sizes))))
         self._stacks = _stacked(batches) if self.is_by_example else batches
         counts = [stack.rows if self.is_by_example else 1 for stack in self._stacks]
-        self._starts = torch.tensor([0, *counts]).cumsum(0)
-        self.units = sum(counts)
-        self.unit_size = sum(sizes) / self.units
+        self.counts = list(map(int, ranks.each(sum(counts))))
+        self._starts = torch.tensor([sum(self.counts[: ranks.rank]), *counts]).cumsum(0)
+        self.units = sum(self.counts)
+        self.unit_size = ranks.sum(sum(sizes)) / self.units
 
     def take(self, units: torch.Tensor) -> list[Batch]:
-        """As few batches as the shapes allow."""
+        """Those that this rank holds, in as few batches as the shapes allow."""
+        units = units[(self._starts[0] <= units) & (units < self._starts[-1])]
         owners = torch.bucketize(units, self._starts, right=True) - 1
         return [
             self._stacks[i].select(units[owners == i] - self._starts[i])

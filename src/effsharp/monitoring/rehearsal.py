@@ -26,9 +26,11 @@ from effsharp.curvature.products.forward import Examples, count_examples
 from effsharp.curvature.products.isolation import Isolation, restore
 from effsharp.curvature.products.losses import Loss, LossFunction, Reduction
 from effsharp.curvature.products.passes import frozen_batches
+from effsharp.curvature.products.shards import layout_of
 from effsharp.curvature.progress import Progress
+from effsharp.curvature.ranks import ALONE
 from effsharp.curvature.solvers.lanczos import private_generator
-from effsharp.curvature.vectors import Layout, trainable
+from effsharp.curvature.vectors import trainable
 from effsharp.monitoring.pool import Pool
 
 _PROBE_EXAMPLES = 256
@@ -73,7 +75,7 @@ def rehearse(
     require_any_held(trainable(model), weights)
     roots.append(holder := nn.Module())  # an optimizer may hold weights of neither
     holder._parameters.update((str(index), p) for index, p in enumerate(weights))
-    device = Layout(trainable(model)).device
+    device = layout_of(model, torch.float32, ALONE).device
     with (reading := Isolation(roots, device, torch.float32)):
         enough = max(steps * batch_size, _PROBE_EXAMPLES)
         pool = _pool(frozen_batches(as_batches(train_data), reading, seed), examples, enough)

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from effsharp.curvature.products.objective import Objective
 from effsharp.curvature.products.passes import MATRICES, Matrix
-from effsharp.curvature.vectors import dot, norm
+from effsharp.curvature.vectors import norm
 
 # Rounding errors have been measured at up to about a quarter of these estimates.
 _SAFETY = 4
@@ -82,18 +82,21 @@ class Audit:
         """
         if self.name is None:
             return 0.0, 0.0
-        objective, squared = self.objective, dot(vector, vector)
+        objective, layout = self.objective, self.objective.layout
+        squared = layout.dot(vector, vector)
         eps = torch.finfo(objective.layout.dtype).eps
         generator = torch.Generator().manual_seed(objective.seed)
-        noise = torch.randn(len(vector), generator=generator).to(vector.device)
-        own = scale = norm(objective.product(self.matrix, noise))  # about its Frobenius norm
+        noise = layout.normal(generator)
+        own = scale = layout.norm(objective.product(self.matrix, noise))  # about its Frobenius norm
         if self.name in ("empirical_fisher", "block_fisher"):
-            scale = norm(objective.product("empirical_fisher", noise))
+            scale = layout.norm(objective.product("empirical_fisher", noise))
         of_factors = _SAFETY * eps * math.sqrt(scale * squared) * abs(value)
         of_products = eps * own * squared
         if self.name == "gauss_newton" and objective.differences is None:
-            direction = vector.to(objective.layout.dtype)
-            for graph in objective.graphs():
-                motion = sum(norm(tangent.flatten()) ** 2 for tangent in graph.jvp(direction))
-                of_products += eps * motion / graph.fisher_scale * abs(value)
+            motion = 0.0
+            with layout.along(vector.to(layout.dtype)) as (direction,):
+                for graph in objective.graphs():
+                    squares = (norm(tangent.flatten()) ** 2 for tangent in graph.jvp(direction))
+                    motion += sum(squares) / graph.fisher_scale
+            of_products += eps * objective.ranks.sum(motion) * abs(value)
         return of_factors, of_products

@@ -39,8 +39,11 @@ MAX_EXACT_RANK = 6000
 def build_pencil(
     objective: Objective, matrix: Matrix, choice: PreconditionerChoice | None, damping: float
 ) -> Pencil:
+    objective.require_any_cut()
+    name = choice if isinstance(choice, str) else None
+    objective.ranks.require_same(matrix=matrix, preconditioner=name, damping=damping)
     product = functools.partial(objective.product, matrix)
-    audit = Audit(objective, matrix, choice if isinstance(choice, str) else None, damping)
+    audit = Audit(objective, matrix, name, damping)
     return Pencil(product, objective.layout, _preconditioner(objective, choice, damping), audit)
 
 
@@ -53,6 +56,13 @@ def _preconditioner(
         return None
     if isinstance(choice, Optimizer | list | tuple):
         return Stepping(choice).preconditioner(layout)
+    if layout.is_sharded and choice not in FISHERS:
+        raise ValueError(
+            f"the preconditioner {choice!r} cannot be sharded. Under FSDP2, use "
+            "'empirical_fisher', 'gauss_newton' or an optimizer."
+        )
+    if choice in ("block_fisher", "kfac") and layout.ranks.size > 1:
+        raise ValueError(f"the preconditioner {choice!r} does not take group=")
     if isinstance(choice, Preconditioner):
         return _UserSolve(choice.solve, layout)
     if callable(choice):
@@ -81,13 +91,18 @@ def damped_fisher(
 ) -> DampedFisher | ConjugateGradients:
     """F + γI: factorised where its rank and the memory allow, and otherwise solved iteratively."""
     objective.require_matrix(fisher)
-    count = row_count(objective, fisher)
-    if min(count, objective.layout.size) <= MAX_EXACT_RANK:
+    has_all_rows = objective.ranks.size == 1 and not objective.layout.is_sharded
+    if (
+        has_all_rows
+        and min(count := row_count(objective, fisher), objective.layout.size) <= MAX_EXACT_RANK
+    ):
         try:
             return DampedFisher(_rows(objective, fisher), count, objective.layout, damping)
         except (MemoryError, CoupledLossError):
             pass  # the same matrix is still within reach of its products
-    return ConjugateGradients(functools.partial(objective.product, fisher), damping)
+    return ConjugateGradients(
+        functools.partial(objective.product, fisher), damping, objective.layout
+    )
 
 
 def row_count(objective: Objective, fisher: Fisher) -> int:

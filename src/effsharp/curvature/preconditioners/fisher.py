@@ -89,10 +89,11 @@ class DampedFisher:
 
 def diagonal_fisher(chunks: Iterable[Rows], layout: Layout, damping: float) -> Diagonal:
     """P = diag(RᵀR) + γI."""
-    diagonal = torch.full((layout.size,), damping, dtype=torch.float64, device=layout.device)
+    once = 0.0 if layout.ranks.rank else damping
+    diagonal = torch.full((layout.size,), once, dtype=torch.float64, device=layout.device)
     for chunk in chunks:
         diagonal += chunk.squares()
-    if not diagonal.isfinite().all():
+    if not layout.ranks.add(diagonal).isfinite().all():
         raise NonFiniteError("the Fisher's diagonal is not finite: training has diverged")
     return Diagonal(diagonal.reciprocal_().to(layout.dtype))
 

@@ -9,6 +9,7 @@ from torch.optim import Optimizer
 from effsharp.curvature.preconditioners import package_rules, torch_rules
 from effsharp.curvature.preconditioners.step_rule import Group, StepRule, heavy_ball, running_mean
 from effsharp.curvature.solvers.preconditioner import PreconditionedOptimizer
+from effsharp.curvature.vectors import is_distributed
 
 Describe = Callable[[Any, Group], StepRule | None]
 
@@ -42,6 +43,8 @@ _TABLE: dict[type | str, Describe] = {
     "pytorch_optimizer.ScalableShampoo": package_rules.scalable_shampoo,
     "effsharp.KFAC": _kfac,
 }
+_MIX_WEIGHTS: set[Describe] = {_kfac, _with_own_preconditioner, torch_rules.adafactor}
+_MIX_WEIGHTS |= {package_rules.soap, package_rules.scalable_shampoo}
 
 
 def register_optimizer(kind: type[Optimizer], describe: Describe) -> None:
@@ -63,6 +66,9 @@ def step_rules(optimizer: Optimizer) -> list[StepRule]:
             f"the preconditioner of {name} is not known, or it has none. If its step is linear in "
             "the gradient, effsharp.register_optimizer can add it."
         )
+    is_sharded = any(is_distributed(p) for group in optimizer.param_groups for p in group["params"])
+    if is_sharded and describe in _MIX_WEIGHTS:
+        raise TypeError(f"the preconditioner of {name} mixes weights, so it cannot be sharded.")
     rules = []
     for group in optimizer.param_groups:
         if (rule := describe(optimizer, group)) is None:

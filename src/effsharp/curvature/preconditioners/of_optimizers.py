@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -21,6 +21,7 @@ from effsharp.curvature.solvers.preconditioner import (
 from effsharp.curvature.vectors import Layout
 
 Optimizers = Optimizer | Sequence[Optimizer]
+_WRAPPERS = {"AcceleratedOptimizer", "LightningOptimizer", "_FabricOptimizer"}
 
 
 class NoStepError(ValueError):
@@ -29,6 +30,7 @@ class NoStepError(ValueError):
 
 def as_optimizers(given: Optimizers) -> list[Optimizer]:
     optimizers: list[Any] = list(given) if isinstance(given, list | tuple) else [given]
+    optimizers = list(map(_unwrapped, optimizers))
     if not optimizers or not all(isinstance(each, Optimizer) for each in optimizers):
         raise TypeError(
             f"optimizer must be a torch.optim.Optimizer or a list of them, got {given!r}"
@@ -42,6 +44,13 @@ def as_optimizers(given: Optimizers) -> list[Optimizer]:
             name = type(each).__name__
             raise ValueError(f"{name} with maximize=True is not supported: negate the loss instead")
     return optimizers
+
+
+def _unwrapped(optimizer: Any) -> Any:
+    """Trainers' wrappers only decide when the optimizer inside them steps."""
+    while _WRAPPERS.intersection(kind.__name__ for kind in type(optimizer).__mro__):
+        optimizer = optimizer.optimizer
+    return optimizer
 
 
 def require_any_held(parameters: Iterable[Tensor], held: Iterable[Tensor]) -> None:
@@ -121,6 +130,8 @@ class Stepping:
         pieces = [piece for each in self.optimizers for piece in self._pieces(each, shares, layout)]
         blocks = [piece for piece in pieces if isinstance(piece, Block)]
         diagonals = dict(piece for piece in pieces if not isinstance(piece, Block))
+        if blocks and layout.is_sharded:
+            raise ValueError("a preconditioner that is not diagonal cannot be sharded")
         if not pieces:
             names = " and ".join(type(each).__name__ for each in self.optimizers)
             raise NoStepError(f"{names} has no preconditioner before its first step")
@@ -130,9 +141,10 @@ class Stepping:
         if all(not isinstance(entry, Tensor) and entry == 1 for entry in entries):
             return None
         inverse = layout.zeros()
-        for view, entry in zip(layout.split(inverse), entries, strict=True):
-            view += entry
-        if not math.isfinite(inverse.max().item()):
+        for index, (view, entry) in enumerate(zip(layout.split(inverse), entries, strict=True)):
+            is_tensor = isinstance(entry, Tensor) and entry.ndim
+            view += layout.own_part(index, cast(Tensor, entry)) if is_tensor else entry
+        if not math.isfinite(layout.total(inverse.max().item() if layout.size else 0.0)):
             raise NonFiniteError(
                 "the optimizer's second moments are not finite, or its eps is zero"
             )

@@ -111,7 +111,7 @@ def as_batches(data: Data) -> Iterable[Any]:
 
 def may_be_one_pair(batches: Iterable[Any]) -> bool:
     """Whether what was read as two batches could also be two inputs and two targets."""
-    if not isinstance(batches, tuple | list) or len(batches) != 2:
+    if not isinstance(batches, tuple | list) or len(batches) != 2 or isinstance(batches[0], Batch):
         return False
     return len(set(map(len, with_rows(batches)))) == 1
 
@@ -122,6 +122,8 @@ def _is_pair(data: Data) -> bool:
         return False
     if any(part is None or isinstance(part, Tensor) for part in data):
         return True
+    if all(isinstance(part, Batch) for part in data):
+        return False
     if all(isinstance(part, Mapping) for part in data):
         return data[0].keys().isdisjoint(data[1])
     if not all(isinstance(part, tuple | list) and len(part) == 2 for part in data):
@@ -130,12 +132,16 @@ def _is_pair(data: Data) -> bool:
     return first != second and may_be_one_pair(data)
 
 
-def _accepts(model: nn.Module, args: Iterable[Any], keywords: Mapping[str, Any]) -> bool:
-    # Parallel and compiled wrappers take anything, and pass it on.
+def unwrapped(model: nn.Module) -> nn.Module:
+    """The module inside parallel and compiled wrappers."""
     while isinstance(model, WRAPPERS) or "_orig_mod" in model._modules:
         model = model.get_submodule("module" if isinstance(model, WRAPPERS) else "_orig_mod")
+    return model
+
+
+def _accepts(model: nn.Module, args: Iterable[Any], keywords: Mapping[str, Any]) -> bool:
     try:
-        inspect.signature(model.forward).bind(*args, **keywords)
+        inspect.signature(unwrapped(model).forward).bind(*args, **keywords)
     except TypeError:
         return False
     except ValueError:  # a traced module has no signature, and takes tensors by position

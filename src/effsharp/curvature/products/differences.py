@@ -1,7 +1,7 @@
 """Products by central differences, for models whose second derivatives autograd does not have."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,9 +9,10 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from effsharp.curvature.products.batches import Batch
 from effsharp.curvature.products.isolation import substituted
 from effsharp.curvature.products.passes import Matrix, Passes
-from effsharp.curvature.vectors import norm
+from effsharp.curvature.products.shards import ShardedLayout
 
 _RUNG = 4
 _MAX_RUNGS = 12
@@ -29,7 +30,8 @@ class Point:
     @cached_property
     def scale(self) -> float:
         """A distance over which the loss is expected to bend."""
-        return 4 * norm(self.weights) / math.sqrt(len(self.weights)) or 1.0
+        layout = self.passes.layout
+        return 4 * layout.norm(self.weights) / math.sqrt(layout.dimension) or 1.0
 
     @cached_property
     def gradient(self) -> Tensor:
@@ -39,6 +41,10 @@ class Point:
     def moved(self, direction: Tensor | None, step: float) -> Iterator[None]:
         """Give the model the weights θ + step · direction."""
         layout = self.passes.layout
+        if isinstance(layout, ShardedLayout):
+            with self.passes.isolation, layout.at(self.weights, direction, step):
+                yield
+            return
         weights = self.weights if direction is None else self.weights.add(direction, alpha=step)
         pairs = zip(layout.parameters, layout.split(weights), strict=True)
         with self.passes.isolation, substituted((p, values.to(p.dtype)) for p, values in pairs):
@@ -46,16 +52,27 @@ class Point:
 
     def evaluate(self, direction: Tensor | None, step: float) -> tuple[float, Tensor]:
         """The loss and its gradient there."""
-        value, gradient = 0.0, None
+        passes, values = self.passes, []
+
+        def term(batch: Batch, weight: float) -> Tensor:
+            values.append((graph := passes.graph(batch, weight)).value)
+            return graph.gradient()
+
+        given = () if direction is None else (direction,)
+        with passes.isolation, passes.layout.along(*given) as agreed:
+            gradient = self.summed(term, agreed[0] if agreed else None, step)
+        return passes.ranks.sum(sum(values)), gradient
+
+    def summed(
+        self,
+        term: Callable[[Batch, float], Tensor],
+        direction: Tensor | None = None,
+        step: float = 0.0,
+    ) -> Tensor:
+        """Of `term(batch, weight)` over every rank's batches, at θ + step · direction."""
         with self.moved(direction, step):
-            for batch, weight in self.passes.weighted_batches():
-                if weight:
-                    graph = self.passes.graph(batch, weight)
-                    value, term = value + graph.value, graph.gradient()
-                    gradient = term if gradient is None else gradient.add_(term)
-                    del graph, term
-        assert gradient is not None
-        return value, gradient
+            batches = self.passes.weighted_batches()
+            return self.passes.layout.summed(term(batch, w) for batch, w in batches if w)
 
 
 @dataclass(frozen=True)
@@ -72,7 +89,7 @@ class Differences:
     def product(self, matrix: Matrix, vector: Tensor) -> Tensor:
         self.point.passes.require_matrix(matrix)
         vector = vector.to(self.point.weights.dtype)
-        if not (length := norm(vector)):
+        if not (length := self.point.passes.layout.norm(vector)):
             return torch.zeros_like(vector)
         if matrix == "hessian":
             return self.along(vector, self.step / length)[1]
@@ -85,26 +102,25 @@ class Differences:
         if self.step < _ONE_SIDED * self.point.scale:
             # A kink within the step makes the gradient jump. The other side is then the right one.
             up.sub_(self.point.gradient), down.sub_(self.point.gradient)
-            if max(sizes := (norm(up), norm(down))) > 2 * min(sizes):
+            if max(sizes := list(map(self.point.passes.layout.norm, (up, down)))) > 2 * min(sizes):
                 return slope, up.div_(h) if sizes[0] < sizes[1] else down.div_(-h)
         return slope, up.sub_(down).div_(2 * h)
 
     def _through_outputs(self, matrix: Matrix, vector: Tensor, h: float) -> Tensor:
-        passes, total = self.point.passes, torch.zeros_like(vector)
-        with self.point.moved(None, 0.0):
-            for batch, weight in passes.weighted_batches():
-                if not weight:
-                    continue
-                with passes.isolation.same_draws():
-                    graph = passes.graph(batch, weight)
-                sides = []
-                for step in (h, -h):
-                    with self.point.moved(vector, step), passes.isolation.same_draws():
-                        sides.append(graph.matching_outputs(passes.forward(batch)))
-                tangents = [(up - down) / (2 * h) for up, down in zip(*sides, strict=True)]
-                total += getattr(graph, matrix)(vector, tangents)
-                del graph
-        return total
+        passes = self.point.passes
+
+        def term(batch: Batch, weight: float) -> Tensor:
+            with passes.isolation.same_draws():
+                graph = passes.graph(batch, weight)
+            sides = []
+            for step in (h, -h):
+                with self.point.moved(vector, step), passes.isolation.same_draws():
+                    sides.append(graph.matching_outputs(passes.forward(batch)))
+            tangents = [(up - down) / (2 * h) for up, down in zip(*sides, strict=True)]
+            return getattr(graph, matrix)(vector, tangents)
+
+        with passes.isolation, passes.layout.along(vector) as (vector,):
+            return self.point.summed(term)
 
 
 @dataclass(frozen=True)
@@ -127,6 +143,7 @@ def calibrate(point: Point, probe: Tensor, wanted: float) -> Calibration:
     A step's error is its distance from the one before, which has more rounding and less truncation.
     The shortest steps come first, as they cross the fewest kinks.
     """
+    norm = point.passes.layout.norm
     step = point.scale * math.sqrt(torch.finfo(point.weights.dtype).eps)
     # So that a Hessian that is zero does not count as unknown.
     floor = 1e-2 * norm(point.gradient) / point.scale

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -10,9 +11,21 @@ from torch import Tensor, nn
 from effsharp.curvature.errors import require_count
 from effsharp.curvature.products.batches import Batch, with_rows
 from effsharp.curvature.products.layers import recording
-from effsharp.curvature.products.losses import Loss
+from effsharp.curvature.products.losses import Loss, LossFunction
 
 Examples = Callable[[Any, Any], int] | None
+
+
+@dataclass(frozen=True)
+class LossCall:
+    """What a model returns that computes its own loss, if that is a built-in one times `factor`."""
+
+    function: LossFunction
+    prediction: Tensor
+    target: Tensor
+    factor: float = 1.0
+    is_divided: bool = False
+    """Whether a sum is taken to have become a mean, over 1/`factor` items."""
 
 
 class Forward:
@@ -28,6 +41,10 @@ class Forward:
             time_major_batches(model, batch) as sequences,
         ):
             self.output = batch.forward(model)
+        if isinstance(call := self.output, LossCall):
+            is_mean = call.is_divided and not loss.is_sum
+            self.loss_fn = Loss(call.function).times(call.factor, is_mean)
+            self.output, self.batch = call.prediction, Batch(batch.inputs, call.target)
         self.is_time_major = bool(sequences)
         if stated is not None:
             require_count(examples=stated)

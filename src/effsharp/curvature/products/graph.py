@@ -66,11 +66,11 @@ class Graph:
         return value
 
     def gradient(self) -> Tensor:
-        return self.layout.flatten(derivative(self.loss, self.layout.parameters))
+        return self.layout.term(derivative(self.loss, self.layout.leaves))
 
     def hessian(self, vector: Tensor) -> Tensor:
-        parts = pull_back(self._gradients, self.layout.parameters, self.layout.split(vector))
-        return self.layout.flatten(parts)
+        parts = pull_back(self._gradients, self.layout.leaves, self.layout.seeds(vector))
+        return self.layout.term(parts)
 
     def gauss_newton(self, vector: Tensor, tangents: Sequence[Tensor] | None = None) -> Tensor:
         """`tangents` are Jv, if that is not to come from autograd."""
@@ -89,13 +89,13 @@ class Graph:
 
     def vjp(self, cotangents: Sequence[Tensor]) -> Tensor:
         """Jᵀu."""
-        parts = pull_back(self.outputs, self.layout.parameters, self.like_outputs(cotangents))
-        return self.layout.flatten(parts)
+        parts = pull_back(self.outputs, self.layout.leaves, self.like_outputs(cotangents))
+        return self.layout.term(parts)
 
     def jvp(self, vector: Tensor) -> list[Tensor]:
         """Jv, as the derivative of the linear map u ↦ Jᵀu. This reuses the forward pass."""
         dummies, images = self._transpose
-        return filled(pull_back(images, dummies, self.layout.split(vector)), dummies)
+        return filled(pull_back(images, dummies, self.layout.seeds(vector)), dummies)
 
     def output_hessian(self, tangents: Sequence[Tensor]) -> list[Tensor]:
         """Mu, where M is ∂²L/∂f², or the Fisher metric if the model has applied the link."""
@@ -171,19 +171,21 @@ class Graph:
         shared -= nodes_behind(*(w for w in weights if isinstance(w, Tensor)))  # pruned or normed
         if called or any(node.name() != "torch::autograd::AccumulateGrad" for node in shared):
             return False
-        other = self.layout.flatten(derivative(at_others, self.layout.parameters))
+        other = self.layout.flatten(derivative(at_others, self.layout.leaves))
         return norm(other / (self._weight * self._examples) - penalty) <= 1e-4 * norm(penalty)
 
     @cached_property
     def _gradients(self) -> MaybeTensors:
-        return derivative(self.loss, self.layout.parameters, graph=True)
+        gradients = derivative(self.loss, self.layout.leaves, graph=True)
+        self.layout.prepare_products(self.loss, gradients)
+        return gradients
 
     def _slopes(self) -> tuple[list[Tensor], list[Tensor], Tensor | None]:
         """Cut the graph at the model's output, which separates ∂L/∂f from a penalty's gradient."""
         leaves = {
             f: f.detach().requires_grad_() for f in tensors_in(self._output) if f.requires_grad
         }
-        slopes = derivative(self._head.at(leaves), [*leaves.values(), *self.layout.parameters])
+        slopes = derivative(self._head.at(leaves), [*leaves.values(), *self.layout.leaves])
         used = {f: r for f, r in zip(leaves, slopes, strict=False) if r is not None}
         direct, penalty = slopes[len(leaves) :], None
         if any(part is not None for part in direct):
@@ -217,4 +219,4 @@ class Graph:
     @cached_property
     def _transpose(self) -> tuple[list[Tensor], MaybeTensors]:
         dummies = [torch.zeros_like(f, requires_grad=True) for f in self.outputs]
-        return dummies, pull_back(self.outputs, self.layout.parameters, dummies, graph=True)
+        return dummies, pull_back(self.outputs, self.layout.leaves, dummies, graph=True)

@@ -33,7 +33,7 @@ def generators_rewound(owner: Any) -> Iterator[None]:
     """Afterwards the generators that `owner` holds are as they were."""
     with ExitStack() as stack:
         for each in held_by(owner):
-            if isinstance(each, torch.Generator | np.random.RandomState):
+            if type(each) in (torch.Generator, np.random.RandomState):
                 stack.callback(each.set_state, each.get_state())
             elif isinstance(each, np.random.BitGenerator):
                 stack.callback(setattr, each, "state", each.state)

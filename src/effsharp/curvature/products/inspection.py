@@ -124,11 +124,17 @@ class Suspects:
         )
         return ", ".join([*sorted(self.functions), *sorted(self.operations), *cut])
 
+    def add(self, other: "Suspects") -> None:
+        self.functions |= other.functions
+        self.operations |= other.operations
+        self.has_cut |= other.has_cut
+
     def add_graph(self, loss: Tensor) -> None:
         for kind in set(map(type, nodes_behind(loss))):
             name = re.sub(r"Backward\d*$", "", kind.__name__)
             if issubclass(kind, BackwardCFunction):
-                self.functions.add(name)
+                if not kind._forward_cls.__module__.startswith("effsharp."):  # type: ignore[attr-defined]
+                    self.functions.add(name)
             elif name not in TRUSTED:
                 self.operations.add(name)
 

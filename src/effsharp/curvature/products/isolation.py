@@ -14,9 +14,11 @@ from torch.nn.modules import module as all_modules
 from torch.nn.utils.parametrizations import _SpectralNorm
 from torch.nn.utils.spectral_norm import SpectralNorm
 
-from effsharp.curvature.products.batches import WRAPPERS
 from effsharp.curvature.products.holdings import contents
-from effsharp.curvature.products.kernels import override, plain_kernels, shadow
+from effsharp.curvature.products.kernels import override, plain_kernels
+from effsharp.curvature.products.parallel import unplug
+from effsharp.curvature.products.shards import ShardedLayout
+from effsharp.curvature.vectors import is_distributed, local
 
 # Each module's attributes and buffers: where they are kept, and what they were.
 State = list[tuple[Any, Any]]
@@ -29,7 +31,12 @@ def substituted(pairs: Iterable[tuple[Tensor, Tensor]]) -> Iterator[None]:
     """Lend each parameter other values of its dtype. Its own storage is never written."""
     with ExitStack() as stack:
         for parameter, values in pairs:
-            override(stack, parameter, "data", values)
+            override(
+                stack,
+                parameter,
+                "_local_tensor" if is_distributed(parameter) else "data",
+                local(values),
+            )
         yield
 
 
@@ -50,7 +57,8 @@ class Isolation:
     """A re-entrant context for measuring a model in at least the precision `dtype`.
 
     The loss sees the real `Parameter` objects, so a penalty that refers to them counts. With
-    `copies_weights` they all hold copies meanwhile, which may be written.
+    `copies_weights` they all hold copies meanwhile, which may be written. `shards` supplies the
+    weights of a model under FSDP2.
     """
 
     def __init__(
@@ -59,16 +67,18 @@ class Isolation:
         device: torch.device,
         dtype: torch.dtype,
         copies_weights: bool = False,
+        shards: ShardedLayout | None = None,
     ) -> None:
         self._modules = [module for root in roots for module in root.modules()]
-        self._device, self._dtype = device, dtype
+        self._device, self._dtype, self._shards = device, dtype, shards
         self._generators = [torch.default_generator]
         if device.type == "cuda":
             self._generators.append(torch.cuda.default_generators[device.index])
         self._depth = 0
         self._stack = ExitStack()
         self._entry_state: State = []
-        self.weights = {p for m in self._modules for p in m._parameters.values() if p is not None}
+        holders = [] if shards else self._modules
+        self.weights = {p for m in holders for p in m._parameters.values() if p is not None}
         self._frozen = {
             p: p.detach() for p in self.weights if copies_weights and not p.requires_grad
         }
@@ -86,6 +96,9 @@ class Isolation:
                 stack.enter_context(plain_kernels(self._device, is_recurrent))
                 stack.callback(IS_MEASURING.reset, IS_MEASURING.set(True))
                 self._plain_backward(stack)
+                unplug(stack, self._modules, IS_MEASURING.get)
+                if self._shards is not None:
+                    stack.enter_context(self._shards.lent())
                 stack.enter_context(self.same_draws())
                 for pair in self._stand_ins:
                     # Assigning `.data` of another dtype would drop the gradient accumulator, on
@@ -159,8 +172,6 @@ class Isolation:
             if isinstance(module, nn.EmbeddingBag):
                 override(stack, module, "sparse", False)
                 override(stack, module, "scale_grad_by_freq", False)
-            if isinstance(module, WRAPPERS):  # or it would wait for gradients to share
-                shadow(stack, module, "forward", module.module.__call__)
             for part in (module, *module._forward_pre_hooks.values()):
                 if isinstance(part, _SpectralNorm | SpectralNorm):  # its u and v are constants
                     override(stack, part, "n_power_iterations", 0)

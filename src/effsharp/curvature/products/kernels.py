@@ -86,9 +86,9 @@ def plain_kernels(device: torch.device, is_recurrent: bool) -> Iterator[None]:
 
 
 def _lossless(pack: Any, unpack: Any) -> tuple[Any, Any]:
-    """torch's own hooks move or recompute saved tensors. Others may compress them."""
-    is_torchs = getattr(pack, "__module__", "").startswith("torch.")
-    return (pack, unpack) if is_torchs else (Tensor.detach, lambda saved: saved)
+    """torch's hooks and ours move or recompute saved tensors. Others may compress them."""
+    is_known = getattr(pack, "__module__", "").startswith(("torch.", "effsharp."))
+    return (pack, unpack) if is_known else (Tensor.detach, lambda saved: saved)
 
 
 def _weight_norm(direction: Tensor, length: Tensor, dim: int = 0) -> Tensor:

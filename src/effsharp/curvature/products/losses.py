@@ -1,5 +1,6 @@
 """What a loss function averages over, so that batches can be combined as if they were one."""
 
+import copy
 import functools
 from collections.abc import Callable, Mapping
 from typing import Any, Literal
@@ -28,6 +29,7 @@ _FUNCTIONS: dict[type, Callable[..., Tensor]] = {
     nn.SoftMarginLoss: functional.soft_margin_loss,
     nn.HingeEmbeddingLoss: functional.hinge_embedding_loss,
 }
+BUILT_IN = frozenset(_FUNCTIONS.values())
 _BEFORE_LINK = (functional.cross_entropy, functional.binary_cross_entropy_with_logits)
 _AFTER_LINK = (functional.nll_loss, functional.kl_div, functional.binary_cross_entropy)
 
@@ -58,6 +60,14 @@ class Loss:
             got = f"shape {tuple(value.shape)}" if isinstance(value, Tensor) else type(value)
             raise ValueError(f"loss_fn must return a scalar tensor, got {got}: reduce it")
         return value.reshape(()) if value.ndim else value
+
+    def times(self, factor: float, is_mean: bool) -> "Loss":
+        """`is_mean` says that a sum becomes a mean, over 1/`factor` items."""
+        scaled = copy.copy(self)
+        scaled.function = lambda output, target: factor * self.function(output, target)
+        if self.is_sum and is_mean:
+            scaled.is_sum, scaled.is_mean, scaled._count = False, True, lambda _: 1 / factor
+        return scaled
 
     def prediction(self, output: Any) -> Any:
         """Built-in losses take a tensor, which an output object keeps in `logits`."""

@@ -16,9 +16,10 @@ from effsharp.curvature.errors import require_choice, warn
 from effsharp.curvature.products.batches import Batch, Data
 from effsharp.curvature.products.differences import Calibration, Differences, Point, calibrate
 from effsharp.curvature.products.forward import Examples
+from effsharp.curvature.products.graph import Graph
 from effsharp.curvature.products.losses import LossFunction, Reduction
 from effsharp.curvature.products.passes import Matrix, Passes
-from effsharp.curvature.vectors import dot, norm
+from effsharp.curvature.ranks import ALONE, Ranks
 
 Derivatives = Literal["auto", "autograd", "differences"]
 DERIVATIVES = ("auto", "autograd", "differences")
@@ -46,14 +47,17 @@ class Objective(Passes):
         derivatives: Derivatives = "auto",
         tol: float = 1e-4,
         dtype: torch.dtype = torch.float32,
+        ranks: Ranks = ALONE,
     ) -> None:
         require_choice("derivatives", derivatives, DERIVATIVES)
-        super().__init__(model, loss_fn, data, reduction, seed, dtype, examples)
+        ranks.require_same(derivatives=derivatives, tol=tol)
+        super().__init__(model, loss_fn, data, reduction, seed, dtype, examples, ranks)
         self.differences: Differences | None = None
         self.difference_error = 0.0
         """Relative, as found along one direction."""
         if derivatives == "differences" or (derivatives == "auto" and self.suspects):
             self.release()
+            self._padding = self._padding_rows()
             with self.isolation:
                 self._choose(derivatives == "auto", tol)
 
@@ -75,7 +79,7 @@ class Objective(Passes):
 
     def gradient(self) -> Tensor:
         with self.isolation:
-            return sum((graph.gradient() for graph in self.graphs()), self.layout.zeros())
+            return self.summed(Graph.gradient)
 
     def product_by(self, differences: Differences, matrix: Matrix, vector: Tensor) -> Tensor:
         self.require_same_weights()
@@ -84,7 +88,7 @@ class Objective(Passes):
 
     def _choose(self, may_use_autograd: bool, tol: float) -> None:
         weights = self.layout.flatten([p.detach() for p in self.layout.parameters])
-        self._padding = self._padding_rows(Point(self, weights))
+        self._keep_constant_padding(Point(self, weights))
         aside = self._noise(1).mul_(_ASIDE * Point(self, weights).scale / 4).add_(weights)
         check = min(self._calibrations(aside, tol), key=lambda found: found.error)
         if not self._is_gradient_of_loss(check):
@@ -125,7 +129,7 @@ class Objective(Passes):
     def _calibrations(self, weights: Tensor, tol: float) -> Iterator[Calibration]:
         """In the model's precision and in float64, until one is accurate enough."""
         is_wide = self.layout.dtype == torch.float64
-        order = (True, False) if self.layout.size <= _SMALL_MODEL else (False, True)
+        order = (True, False) if self.layout.dimension <= _SMALL_MODEL else (False, True)
         for widened in [False] if is_wide else order:
             if passes := self.in_float64() if widened else self.twin():
                 yield (found := self._calibration(passes, weights, tol))
@@ -135,42 +139,57 @@ class Objective(Passes):
     def _calibration(self, passes: Passes, weights: Tensor, tol: float) -> Calibration:
         point = Point(passes, weights.to(passes.layout.dtype))
         # The gradient lies mostly along the sharpest directions, which limit the step.
-        probe = self._noise(2).to(point.weights.dtype)
+        probe, norm = self._noise(2).to(point.weights.dtype), self.layout.norm
         probe.div_(norm(probe)).add_(point.gradient, alpha=1 / (norm(point.gradient) or 1))
         return calibrate(point, probe.div_(norm(probe) or 1), wanted=tol / 1000)
 
     def _is_gradient_of_loss(self, check: Calibration) -> bool:
         gradient, step = check.differences.point.gradient, check.differences.step
         rounding = 10 * check.differences.point.passes.loss_rounding / step
-        allowed = 10 * check.slope_error + (1e-5 + 10 * check.error) * norm(gradient) + rounding
-        return abs(check.slope - dot(gradient, check.probe)) <= allowed
+        allowed = (
+            10 * check.slope_error
+            + (1e-5 + 10 * check.error) * self.layout.norm(gradient)
+            + rounding
+        )
+        return abs(check.slope - self.layout.dot(gradient, check.probe)) <= allowed
 
     def _mismatch(self, check: Calibration) -> float:
         """The relative distance of autograd's product from the differences'."""
-        probe, total = check.probe.to(self.layout.dtype), self.layout.zeros()
-        with Point(self, check.differences.point.weights.to(self.layout.dtype)).moved(None, 0.0):
-            for batch, weight in self.weighted_batches():
-                try:
-                    total += self.graph(batch, weight).hessian(probe) if weight else 0
-                except torch.OutOfMemoryError:
-                    raise
-                except (RuntimeError, TypeError):
-                    return math.inf
-        distance = norm(total.to(check.image.dtype).sub_(check.image))
+        point = Point(self, check.differences.point.weights.to(self.layout.dtype))
+
+        def term(batch: Batch, weight: float) -> Tensor:
+            try:
+                return self.graph(batch, weight).hessian(probe)
+            except torch.OutOfMemoryError:
+                raise
+            except (RuntimeError, TypeError):
+                failures.append(batch)
+                return self.layout.zeros()
+
+        failures: list[Batch] = []
+        with self.layout.along(check.probe.to(self.layout.dtype)) as (probe,):
+            total = point.summed(term)
+        if self.ranks.sum(len(failures)):
+            return math.inf
+        distance = self.layout.norm(total.to(check.image.dtype).sub_(check.image))
         return distance / (check.size or 1) if math.isfinite(distance) else math.inf
 
     def _noise(self, stream: int) -> Tensor:
         generator = torch.Generator().manual_seed(_SEED_OFFSET + 2 * self.seed + stream)
-        noise = torch.randn(self.layout.size, generator=generator, dtype=torch.float32)
-        return self._without_padding(noise.to(self.layout.device, self.layout.dtype))
+        return self._without_padding(self.layout.normal(generator).to(self.layout.dtype))
 
-    def _padding_rows(self, point: Point) -> list[tuple[int, int]]:
-        """Embeddings hold their padding rows constant, unless another layer shares the weight."""
+    def _padding_rows(self) -> list[tuple[int, slice]]:
         tables = (m for m in self.model.modules() if isinstance(m, nn.Embedding | nn.EmbeddingBag))
         rows = {m.weight: m.padding_idx for m in tables if m.padding_idx is not None}
         padded = [(i, rows[p]) for i, p in enumerate(self.layout.parameters) if p in rows]
-        return [
-            (i, row) for i, row in padded if not self.layout.split(point.gradient)[i][row].any()
+        return [(index, self.layout.own_row(index, row)) for index, row in padded]
+
+    def _keep_constant_padding(self, point: Point) -> None:
+        """Embeddings hold their padding rows constant, unless another layer shares the weight."""
+        self._padding = [
+            (index, row)
+            for index, row in self._padding
+            if not self.layout.total(self.layout.split(point.gradient)[index][row].any().item())
         ]
 
     def _without_padding(self, vector: Tensor) -> Tensor:

@@ -3,25 +3,28 @@
 import copy
 import itertools
 import math
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing, nullcontext, suppress
 from typing import Any, Literal, Self
 
 import torch
 from torch import Tensor, nn
+from torch.jit import ScriptModule
 
 from effsharp.curvature.errors import NonFiniteError
 from effsharp.curvature.memory import require_memory
-from effsharp.curvature.products.batches import Batch, Data, as_batches, may_be_one_pair, with_rows
+from effsharp.curvature.products.batches import Batch, Data, as_batches, may_be_one_pair
+from effsharp.curvature.products.census import Census, require_numbers
 from effsharp.curvature.products.forward import Examples, Forward, mixed_outputs
 from effsharp.curvature.products.graph import Graph
 from effsharp.curvature.products.holdings import generators_rewound
-from effsharp.curvature.products.inspection import CutFinder, Suspects, WeightAccess
+from effsharp.curvature.products.inspection import CutFinder, WeightAccess
 from effsharp.curvature.products.isolation import Isolation, State, restore
 from effsharp.curvature.products.layers import batch_statistics_layer
 from effsharp.curvature.products.losses import Loss, LossFunction, Reduction
-from effsharp.curvature.products.trees import tensors_in
-from effsharp.curvature.vectors import Layout, trainable
+from effsharp.curvature.products.shards import ShardedLayout, layout_of
+from effsharp.curvature.ranks import ALONE, Ranks
+from effsharp.curvature.vectors import norm
 
 Matrix = Literal["hessian", "gauss_newton", "empirical_fisher"]
 MATRICES = ("hessian", "gauss_newton", "empirical_fisher")
@@ -29,6 +32,7 @@ MATRICES = ("hessian", "gauss_newton", "empirical_fisher")
 # Keeps dropout masks apart from what a script that is seeded with the same number has drawn.
 _SEED_OFFSET = 0x5EED_0000
 _SEED_STRIDE = 1_000_003
+_RANK_STRIDE = 1009
 
 
 class EmptyLossError(ValueError):
@@ -40,6 +44,9 @@ class Passes:
 
     A single batch keeps its graph, so a product costs one backward pass. Several batches are
     streamed, one graph at a time, under the same random numbers on every pass.
+
+    With several `ranks`, `data` is this one's shard. All call the same methods, inside
+    `ranks.together()`, and get the values of the whole. `sizes` and `graphs` are this rank's.
     """
 
     def __init__(
@@ -51,6 +58,7 @@ class Passes:
         seed: int = 0,
         dtype: torch.dtype = torch.float32,
         examples: Examples = None,
+        ranks: Ranks = ALONE,
     ) -> None:
         if not isinstance(model, nn.Module):
             raise TypeError(f"model must be a torch.nn.Module, got {type(model).__name__}")
@@ -58,18 +66,17 @@ class Passes:
             raise TypeError(f"examples must be a function of (inputs, target), got {examples!r}")
         self.model, self.seed, self._count = model, seed, examples
         self.loss = Loss(loss_fn, reduction)
-        self.suspects = Suspects()
+        self.ranks, self.layout = ranks, layout_of(model, dtype, ranks)
+        self._require_one_model()
         self._weights: list[float] = []
         self._kept: Graph | None = None
         self.difference_step: float | None = None
         self._copies_weights, self._kept_state = False, State()
-        self._checked: set[str] = set()
+        self._faults: dict[Matrix, str | None] = {"hessian": None}
         self._set_precision(dtype)
         # These share their versions with the weights, also while others stand in for those.
         self._aliases = [p.detach() for p in self.layout.parameters]
         self._versions = self._weight_versions()
-        # TorchScript hides from the census what it detaches.
-        self.suspects.has_cut = any(isinstance(m, torch.jit.ScriptModule) for m in model.modules())
         with self.isolation if isinstance(data, Iterator) else nullcontext():  # which may draw
             self.data = as_batches(data)
         try:
@@ -98,20 +105,17 @@ class Passes:
 
     def product(self, matrix: Matrix, vector: Tensor) -> Tensor:
         self.require_matrix(matrix)
-        with self.isolation:
-            vector = vector.to(self.layout.dtype)
-            total = None
-            for graph in self.graphs():
-                term = getattr(graph, matrix)(vector)
-                total = term if total is None else total.add_(term)
-                del graph, term  # or two graphs would be alive while the next is built
-            assert total is not None
-            return total
+        with self.isolation, self.layout.along(vector.to(self.layout.dtype)) as (vector,):
+            return self.summed(lambda graph: getattr(graph, matrix)(vector))
+
+    def summed(self, term: Callable[[Graph], Tensor]) -> Tensor:
+        """Over every rank's graphs, of which one is alive at a time. Use inside `isolation`."""
+        return self.layout.summed(map(term, self.graphs()))
 
     def graphs(self, record: bool = False) -> Generator[Graph, None, None]:
         """The graph of each batch, with its layers' calls if `record`. Use inside `isolation`."""
         self.require_same_weights()
-        if len(self._weights) == 1:
+        if len(self._weights) == 1 and self._weights[0]:
             if self._kept is None or (record and self._kept.calls is None):
                 self._kept = None
                 (self._kept,) = self._checked_graphs(record)
@@ -142,7 +146,7 @@ class Passes:
 
     def batches(self) -> Generator[Batch, None, None]:
         """One pass over the data, the same every time. Use inside `isolation`."""
-        return frozen_batches(self.data, self.isolation, self.seed)
+        return frozen_batches(self.data, self.isolation, self.seed + _RANK_STRIDE * self.ranks.rank)
 
     def is_random(self) -> bool:
         """Whether another seed gives another loss on the same batches, as dropout does."""
@@ -165,46 +169,68 @@ class Passes:
 
     def in_float64(self) -> "Passes | None":
         """Likewise in float64, or None if the model has no such form or no room for it."""
-        twin = self.twin()
-        with suppress(RuntimeError, TypeError, AssertionError, MemoryError):
+        twin, losses = self.twin(), None
+        failures = RuntimeError, TypeError, AssertionError, MemoryError
+        with suppress(*failures):
             # A product holds about eight vectors beside its graph.
             require_memory(8 * 8 * self.layout.size, self.layout.device, "float64", "")
             twin._set_precision(torch.float64)
-            with twin.isolation:
+        if not all(self.ranks.each(twin.isolation is not self.isolation)):
+            return None
+        with twin.isolation:
+            with suppress(*failures):
                 losses = [twin.graph(b, w).loss.detach() for b, w in twin.weighted_batches() if w]
-            twin._value, twin._eps = sum(map(Tensor.item, losses)), _eps(losses[0].dtype)
-            # Otherwise it has drawn other noise.
-            if math.isclose(twin._value, self._value, rel_tol=1e-3, abs_tol=1e-5):
-                return twin
-        return None
+            own = math.nan if losses is None else sum(map(Tensor.item, losses))
+            twin._own_value, twin._value = own, self.ranks.sum(own)
+        precisions = [torch.float64, *(loss.dtype for loss in losses or ())]
+        twin._eps = max(self.ranks.each(max(map(_eps, precisions))))
+        # Otherwise it has failed, or drawn other noise.
+        return twin if math.isclose(twin._value, self._value, rel_tol=1e-3, abs_tol=1e-5) else None
 
     def require_same_weights(self) -> None:
         if self._versions != self._weight_versions():
             raise RuntimeError("the weights have changed since this curvature was set up")
 
     def require_matrix(self, matrix: Matrix) -> None:
-        if matrix == "hessian" or matrix in self._checked:
-            return
-        if is_by_example := matrix == "empirical_fisher":
+        if matrix == "empirical_fisher" and matrix not in self._faults:
             self.require_count("the empirical Fisher", needs_rows=True)
-        with self.isolation, closing(self.graphs()) as graphs:
-            next(graphs).require_function_of_outputs(needs_metric=not is_by_example)
-        self._checked.add(matrix)
+        if fault := self.fault_of(matrix):
+            raise ValueError(fault)
+
+    def fault_of(self, matrix: Matrix) -> str | None:
+        """Why the loss has no such matrix, if it has none."""
+        if matrix not in self._faults:
+            fault = None
+            with self.isolation, closing(self.graphs()) as graphs:
+                for graph in itertools.islice(graphs, 1):
+                    try:
+                        graph.require_function_of_outputs(needs_metric=matrix == "gauss_newton")
+                    except NonFiniteError:
+                        raise
+                    except ValueError as error:
+                        fault = str(error)
+                self._faults[matrix] = next(filter(None, self.ranks.gather(fault)), None)
+        return self._faults[matrix]
 
     def require_count(self, what: str, needs_rows: bool = False) -> None:
-        if self._is_counted and (needs_rows or self._count is None):
+        if self._census.is_counted and (needs_rows or self._count is None):
             for output in self._mixed_outputs(needs_rows):
                 raise ValueError(
                     f"{what} needs to tell the examples apart, but the rows of an output of shape "
                     f"{tuple(output.shape)} do not follow them. Put the batch dimension first, and "
                     f"pad each example to one length{'' if needs_rows else '; or pass examples='}."
                 )
-        if not self._is_counted:
+        if not self._census.is_counted:
             raise ValueError(
                 f"{what} depends on the number of examples, and the batch dimensions of the "
                 "inputs, outputs and targets do not tell it. Pass examples=, a function that gives "
                 "it from a batch's inputs and target."
             )
+
+    def require_any_cut(self) -> None:
+        """Refuse a loss that depends on how the data is shared among the ranks."""
+        if len(self._census.sizes) > 1:
+            self._require_no_batch_statistics()
 
     def _mixed_outputs(self, with_flattened: bool) -> list[Tensor]:
         """Time may come first, and flattened tokens may be packed or in another order."""
@@ -213,17 +239,20 @@ class Passes:
             with self.isolation.same_draws():
                 return self.forward(batch)
 
-        if not (self._has_sequences or (with_flattened and self._has_flattened)):
+        if not (self._census.has_sequences or (with_flattened and self._census.has_flattened)):
             return []
         with self.isolation, closing(self.batches()) as batches:
             if batch_statistics_layer(self.model) is not None:  # which mixes them anyway
                 return []
-            return [f for f in mixed_outputs(next(batches), run) if with_flattened or f.ndim > 2]
+            mixed = [f for batch in itertools.islice(batches, 1) for f in mixed_outputs(batch, run)]
+            self.ranks.wait()
+        return [f for f in mixed if with_flattened or f.ndim > 2]
 
     def _set_precision(self, dtype: torch.dtype) -> None:
-        self.layout, self._least_dtype = Layout(trainable(self.model), dtype), dtype
+        self.layout, self._least_dtype = self.layout.widened(dtype), dtype
+        shards = self.layout if isinstance(self.layout, ShardedLayout) else None
         roots = [part for part in (self.model, self.loss.function) if isinstance(part, nn.Module)]
-        self.isolation = Isolation(roots, self.layout.device, dtype, self._copies_weights)
+        self.isolation = Isolation(roots, self.layout.device, dtype, self._copies_weights, shards)
         self._kept = None
 
     def _graph(self, forward: Forward, weight: float, examples: int | None) -> Graph:
@@ -244,73 +273,98 @@ class Passes:
                 total += (graph := self.graph(batch, weight, record)).value
                 yield graph
                 del graph
-        if abs(total - self._value) > 100 * self.loss_rounding + (100 * self._eps) ** 2:
+        if abs(total - self._own_value) > 100 * self.loss_rounding + (100 * self._eps) ** 2:
             raise ValueError(
-                f"the loss changed from {self._value:.8g} to {total:.8g} between two passes over "
-                "the data: shuffling, augmentation or noise draws from a generator that cannot "
-                "be reset. Pass list(data) to fix the batches."
+                f"the loss changed from {self._own_value:.8g} to {total:.8g} between two passes "
+                "over the data: shuffling, augmentation or noise draws from a generator that "
+                "cannot be reset. Pass list(data) to fix the batches."
             )
 
     def _weight_versions(self) -> list[int]:
         return [alias._version for alias in self._aliases]
 
+    def _require_one_model(self) -> None:
+        self.ranks.require_same(seed=self.seed, **{"the number of weights": self.layout.dimension})
+        if self.ranks.size > 1 and not self.layout.is_sharded:
+            sizes = self.ranks.each(sum(norm(p.detach().ravel()) for p in self.layout.parameters))
+            if max(sizes) - min(sizes) > 1e-6 * max(sizes):
+                raise ValueError("the ranks of group hold different weights")
+
     def _take_census(self) -> None:
         """One forward pass, which counts the examples, weighs the batches and finds suspects."""
+        own = None
         with self.isolation, closing(self.batches()) as batches:
-            self._count_and_weigh(batches)
+            with suppress(WeightAccess):
+                own = self._own_census(batches)
+            parts = list(filter(None, self.ranks.gather(own)))
+        if own is None or len(parts) < self.ranks.size:
+            raise WeightAccess
+        self._census = whole = Census.joined(parts)
+        self.sizes, self.samples, self._eps = own.sizes, sum(whole.sizes), whole.eps
+        self.first_example = sum(sum(part.sizes) for part in parts[: self.ranks.rank])
+        self.suspects = whole.suspects
+        if not whole.sizes:
+            raise ValueError("the data is empty")
+        if (total := sum(whole.denominators)) <= 0:
+            raise EmptyLossError("the loss is empty: every target is ignored or has zero weight")
+        if len(whole.losses) > 1:
+            raise ValueError("the batches have different kinds of loss")
+        ((_, self.loss.is_sum),) = whole.losses  # a model may have named its own
+        self._weights = own.weights(total, self.loss.is_sum)
+        self._own_value = sum(own.terms(self._weights))
+        terms = whole.terms(whole.weights(total, self.loss.is_sum))
+        self._value, self._size = sum(terms), sum(map(abs, terms))
+        if len(whole.sizes) == 1:
+            return
+        self._kept = None
+        if whole.has_summed_penalty:
+            raise ValueError(
+                "a summed loss with a penalty on the weights would count the penalty once for "
+                "each batch. Pass one batch, or take the mean over examples."
+            )
+        if self.loss.counts_examples:
+            self.require_count("a mean over several batches")
 
-    def _count_and_weigh(self, batches: Iterator[Batch]) -> None:
-        self.sizes: list[int] = []
-        self._is_counted, self._eps = True, _eps(self.layout.dtype)
-        self._has_sequences = self._has_flattened = False
-        denominators, values = [], []
+    def _own_census(self, batches: Iterator[Batch]) -> Census:
+        census, self._kept = Census(_eps(self.layout.dtype)), None
+        # TorchScript hides from the census what it detaches.
+        census.suspects.has_cut = any(isinstance(m, ScriptModule) for m in self.model.modules())
         for index, batch in enumerate(batches):
-            _require_numbers("inputs", batch.inputs, index)
+            require_numbers("inputs", batch.inputs, index)
             if index == 1:
-                self._require_separable()
+                self._require_no_batch_statistics()
+                census.has_summed_penalty = self._has_summed_penalty()
             self._kept = None
             self.isolation.lend_state()
             own = batch.copy(self.layout.device, self._least_dtype)
-            with CutFinder(self.suspects, () if self._copies_weights else self.isolation.weights):
+            with CutFinder(census.suspects, () if self._copies_weights else self.isolation.weights):
                 forward = Forward(self.model, self.loss, own, self._count, record=False)
-                denominators.append(self.loss.denominator(forward.batch.target, forward.size))
-                self._kept = self._graph(forward, 1.0, None) if denominators[-1] else None
-            self.sizes.append(forward.size)
-            self._is_counted &= forward.is_counted
-            for shape in [f.shape for f in with_rows(self.loss.prediction(forward.output))]:
-                self._has_sequences |= len(shape) > 2
-                self._has_flattened |= shape[0] != forward.size
-            if self._kept and not self._kept.loss.isfinite():  # NaN may mark a missing label
-                _require_numbers("targets", batch.target, index)
-            values.append(self._kept.value if self._kept else 0.0)
+                reads = getattr(self.layout, "reads", 0)
+                denominator = forward.loss_fn.denominator(forward.batch.target, forward.size)
+                self._kept = self._graph(forward, 1.0, None) if denominator else None
+            census.count(forward, denominator)
             if self._kept:
-                self.suspects.add_graph(self._kept.loss)
-                self._eps = max(self._eps, _eps(self._kept.loss.dtype))
+                if isinstance(self.layout, ShardedLayout):
+                    self.layout.require_only_fetched(self._kept.loss, reads)
+                if not self._kept.loss.isfinite():  # NaN may mark a missing label
+                    require_numbers("targets", batch.target, index)
+                census.suspects.add_graph(self._kept.loss)
+                census.eps = max(census.eps, _eps(self._kept.loss.dtype))
+            census.values.append(self._kept.value if self._kept else 0.0)
             del forward, own
-        self.samples = sum(self.sizes)
-        if not values:
-            raise ValueError("the data is empty")
-        if (total := sum(denominators)) <= 0:
-            raise EmptyLossError("the loss is empty: every target is ignored or has zero weight")
-        self._weights = [float(bool(d)) if self.loss.is_sum else d / total for d in denominators]
-        terms = [weight * value for weight, value in zip(self._weights, values, strict=True)]
-        self._value, self._size = sum(terms), sum(map(abs, terms))
-        if len(values) > 1:
-            self._kept = None
-            if self.loss.counts_examples:
-                self.require_count("a mean over several batches")
+        if self.ranks.size > 1:
+            census.has_summed_penalty |= self._has_summed_penalty()
+        return census
 
-    def _require_separable(self) -> None:
+    def _has_summed_penalty(self) -> bool:
+        return self.loss.is_sum and self._kept is not None and self._kept.has_penalty
+
+    def _require_no_batch_statistics(self) -> None:
         if (layer := batch_statistics_layer(self.model)) is not None:
             raise ValueError(
                 f"batch norm ({layer}) is using batch statistics, so the loss depends on how the "
                 "data is cut. Pass one batch, such as an (x, y) pair. For the loss in evaluation "
                 "mode, call model.eval() first."
-            )
-        if self.loss.is_sum and self._kept and self._kept.has_penalty:
-            raise ValueError(
-                "a summed loss with a penalty on the weights would count the penalty once for "
-                "each batch. Pass one batch, or take the mean over examples."
             )
 
 
@@ -330,10 +384,3 @@ def frozen_batches(
 
 def _eps(dtype: torch.dtype) -> float:
     return torch.finfo(dtype).eps
-
-
-def _require_numbers(name: str, part: object, index: int) -> None:
-    # Infinities are left to the loss to report, as attention masks hold them.
-    dense = (t for t in tensors_in(part) if t.is_floating_point() and t.layout == torch.strided)
-    if any(tensor.isnan().any() for tensor in dense):
-        raise NonFiniteError(f"the {name} of batch {index} contain NaN")

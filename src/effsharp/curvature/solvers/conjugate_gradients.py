@@ -8,7 +8,7 @@ from torch import Tensor
 
 from effsharp.curvature.errors import NonFiniteError
 from effsharp.curvature.progress import Progress
-from effsharp.curvature.vectors import dot
+from effsharp.curvature.vectors import Layout
 
 MAX_ITERATIONS = 5000
 
@@ -20,8 +20,8 @@ class ConjugateGradients:
     once that is below `tol` · ‖z‖_P, and `error` is the worst such ratio since it was last reset.
     """
 
-    def __init__(self, product: Callable[[Tensor], Tensor], damping: float) -> None:
-        self.product, self.damping = product, damping
+    def __init__(self, product: Callable[[Tensor], Tensor], damping: float, layout: Layout) -> None:
+        self.product, self.damping, self._dot = product, damping, layout.dot
         self.reset(1e-6)
 
     def reset(self, tol: float) -> None:
@@ -30,14 +30,14 @@ class ConjugateGradients:
     def solve(self, vector: Tensor) -> Tensor:
         residual = vector.to(torch.float64, copy=True)
         direction, solution = residual.clone(), torch.zeros_like(residual)
-        squared, energy, error = dot(residual, residual), 0.0, 0.0
+        squared, energy, error = self._dot(residual, residual), 0.0, 0.0
         if squared == 0:
             return solution
         with Progress("conjugate gradients", "products") as progress:
             for _ in range(MAX_ITERATIONS):
                 image = self.product(direction).double().add_(direction, alpha=self.damping)
                 self.products += 1
-                if not math.isfinite(curvature := dot(direction, image)):
+                if not math.isfinite(curvature := self._dot(direction, image)):
                     raise NonFiniteError("a product with the Fisher is not finite")
                 if curvature <= 0:
                     raise ValueError(
@@ -48,7 +48,7 @@ class ConjugateGradients:
                 solution.add_(direction, alpha=step)
                 residual.sub_(image, alpha=step)
                 energy += step * squared  # ‖z‖_P²
-                squared, previous = dot(residual, residual), squared
+                squared, previous = self._dot(residual, residual), squared
                 error = math.sqrt(squared / (self.damping * energy))
                 progress.advance(error=error)
                 if error <= self.tol:

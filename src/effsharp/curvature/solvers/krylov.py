@@ -10,12 +10,13 @@ from torch import Tensor
 
 from effsharp.curvature.memory import require_memory
 from effsharp.curvature.solvers.pencil import Pencil
-from effsharp.curvature.vectors import PIECE, dot, dots
+from effsharp.curvature.vectors import PIECE, dots
 
 Array = NDArray[np.float64]
 VectorAndDual = tuple[Tensor, Tensor]
 
-# The basis takes about this much. It does not follow the free memory, so results do not either.
+# The basis takes about this much, over all shards. It does not follow the free memory, so
+# results do not either.
 BASIS_BYTES = 3 * 10**9
 MAX_BASIS = 64
 
@@ -37,13 +38,13 @@ class Krylov:
         scale: float,
     ) -> None:
         self._pencil, self._locked, self._scale = pencil, locked, scale
-        size, device = pencil.layout.size, pencil.layout.device
-        self._dimension = size - len(locked)
-        vector_bytes = size * pencil.dtype.itemsize * (1 if pencil.metric is None else 2)
-        affordable = min(BASIS_BYTES // vector_bytes, MAX_BASIS + 2 * wanted)
+        self._layout = layout = pencil.layout
+        size, device, self._dimension = layout.size, layout.device, layout.dimension - len(locked)
+        weight_bytes = pencil.dtype.itemsize * (1 if pencil.metric is None else 2)
+        affordable = min(BASIS_BYTES // (weight_bytes * layout.dimension), MAX_BASIS + 2 * wanted)
         self.capacity = min(max(affordable, wanted + wanted // 2 + 7), self._dimension)
         require_memory(
-            (self.capacity + wanted + 2) * vector_bytes,
+            (self.capacity + wanted + 2) * weight_bytes * size,
             device,
             f"a Lanczos basis of {self.capacity} vectors of {size:,} weights",
             "Ask for fewer eigenvalues, or freeze some parameters.",
@@ -69,7 +70,7 @@ class Krylov:
         image = self._pencil.product(self._basis[j])
         # The recurrence first, then the whole basis to remove what rounding has left.
         for low in (self._coupled_from, 0):
-            coefficients = dots(self._basis[low : j + 1], image)
+            coefficients = self._layout.totals(dots(self._basis[low : j + 1], image))
             image.addmv_(self._duals[low : j + 1].T, coefficients, alpha=-1)
             self._matrix[low : j + 1, j] += coefficients.cpu().numpy()
         self._set_next(image)
@@ -131,6 +132,6 @@ class Krylov:
 
     def _set_next(self, dual: Tensor) -> None:
         for locked, locked_dual in 2 * list(self._locked):  # one pass leaves its own rounding
-            dual.sub_(locked_dual, alpha=dot(locked, dual))
+            dual.sub_(locked_dual, alpha=self._layout.dot(locked, dual))
         self._next_dual = dual
         self._next, self._beta = self._pencil.solve(dual)

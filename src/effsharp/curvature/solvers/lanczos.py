@@ -55,6 +55,7 @@ class Lanczos:
     def __post_init__(self) -> None:
         require_positive(tol=self.tol)
         require_count(max_steps=self.max_steps)
+        self.pencil.layout.ranks.require_same(tol=self.tol, max_steps=self.max_steps)
 
     def extreme(self, end: End, start: Tensor | None = None) -> Eigenpair:
         """The eigenpair at one end. `start` is an earlier eigenvector in weight coordinates."""
@@ -68,7 +69,7 @@ class Lanczos:
         generator = private_generator(self.seed)
         found = self.run(self.pencil.noise(generator), "cold", end, count)
         # One Krylov space holds one vector of each eigenspace, so look again beside those found.
-        while count > 1 and len(found) < self.pencil.layout.size:
+        while count > 1 and len(found) < self.pencil.layout.dimension:
             (extra,) = self.run(self.pencil.noise(generator), "cold", end, locked=found)
             lead = _outwardness(extra.value, end) - _outwardness(found[:count][-1].value, end)
             if len(found) >= count and lead <= extra.error + found[count - 1].error:
@@ -129,7 +130,7 @@ class Lanczos:
         if length := self.pencil.solve(guess)[1]:
             vector, noise_length = self.pencil.solve(noise)
             # With the wrong sign the two could cancel, in few dimensions.
-            sign = math.copysign(1, torch.dot(vector, guess).item())
+            sign = math.copysign(1, self.pencil.layout.dot(vector, guess))
             noise.add_(guess, alpha=sign * noise_length / length)
         return noise
 
@@ -154,7 +155,7 @@ class Lanczos:
         return residual + defect <= target or residual <= defect / 10
 
     def _nothing_beyond(self, krylov: Krylov, end: End, warm: bool) -> bool:
-        share = _UNLUCKY_SHARE / math.sqrt(2 * self.pencil.layout.size)
+        share = _UNLUCKY_SHARE / math.sqrt(2 * self.pencil.layout.dimension)
         if end == "magnitude":
             inner, sign = (0, -1) if krylov.values[-1] == krylov.radius else (-1, 1)
             resolved = krylov.residual(inner) <= max(self.tol * krylov.radius, self.floor)

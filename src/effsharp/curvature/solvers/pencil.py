@@ -9,7 +9,7 @@ from torch import Tensor
 from effsharp.curvature.errors import NonFiniteError
 from effsharp.curvature.solvers.conjugate_gradients import ConjugateGradients
 from effsharp.curvature.solvers.preconditioner import Diagonal, Preconditioner
-from effsharp.curvature.vectors import Layout, dot
+from effsharp.curvature.vectors import Layout
 
 Audit = Callable[[Tensor, Tensor, float, float, Callable[[Tensor], float]], float]
 
@@ -61,7 +61,7 @@ class Pencil:
     def solve(self, dual: Tensor) -> tuple[Tensor, float]:
         """The vector that goes with `dual`, and its length in P's norm."""
         vector = dual if self.metric is None else self.metric.solve(dual).to(self.dtype)
-        squared = dot(vector, dual)
+        squared = self.layout.dot(vector, dual)
         if not math.isfinite(squared):
             raise NonFiniteError("the curvature or its preconditioner is not finite")
         if squared < 0:
@@ -95,7 +95,7 @@ class Pencil:
     def to_weights(self, vector: Tensor) -> Tensor:
         """An eigenvector in the coordinates of the weights, with unit Euclidean length."""
         vector = vector if self._root is None else vector * self._root
-        return (vector / (math.sqrt(dot(vector, vector)) or 1.0)).to(self.layout.dtype)
+        return self.layout.agreed(vector / (self.layout.norm(vector) or 1.0)).to(self.layout.dtype)
 
     def dual_of_eigenvector(self, vector: Tensor) -> Tensor:
         """The dual, up to scale, of an approximate eigenvector given in weight coordinates."""
@@ -106,6 +106,4 @@ class Pencil:
 
     def noise(self, generator: torch.Generator) -> Tensor:
         """A standard normal vector, the same on every device and in every precision."""
-        return torch.randn(self.layout.size, generator=generator, dtype=torch.float32).to(
-            self.layout.device, self.dtype
-        )
+        return self.layout.normal(generator).to(self.dtype)

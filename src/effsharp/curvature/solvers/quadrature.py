@@ -17,7 +17,6 @@ from effsharp.curvature.solvers.conjugate_gradients import ConjugateGradients
 from effsharp.curvature.solvers.krylov import Array
 from effsharp.curvature.solvers.pencil import Pencil
 from effsharp.curvature.solvers.preconditioner import Covariance
-from effsharp.curvature.vectors import Layout, dot
 
 # Far below the sampling error of any affordable number of probes.
 _ACCURACY = 1e-3
@@ -70,7 +69,7 @@ def _recurrence(pencil: Pencil, dual: Tensor) -> Iterator[tuple[Tensor, float, f
     while beta > 4 * torch.finfo(pencil.layout.dtype).eps * radius:
         current, dual = vector / beta, dual / beta
         image = pencil.product(current).sub_(previous, alpha=beta)
-        alpha = dot(current, image)
+        alpha = pencil.layout.dot(current, image)
         previous, dual = dual, image.sub_(dual, alpha=alpha)
         vector, beta = pencil.solve(dual)
         radius = max(radius, abs(alpha), beta)
@@ -85,7 +84,7 @@ def _isotropic_dual(pencil: Pencil, generator: torch.Generator) -> Tensor:
     noise = pencil.noise(generator).sign_()
     if metric is None:
         return noise
-    wide = Layout(pencil.layout.parameters, torch.float64)
+    wide = pencil.layout.widened(torch.float64)
     if isinstance(metric, ConjugateGradients):
         return _power(Pencil(lambda v: metric.product(v) + metric.damping * v, wide), 0.5, noise)
     return _power(Pencil(metric.solve, wide), -0.5, noise)

@@ -8,7 +8,6 @@ import torch
 from effsharp.curvature.errors import NonFiniteError
 from effsharp.curvature.progress import Progress
 from effsharp.curvature.solvers.pencil import Pencil
-from effsharp.curvature.vectors import dot
 
 # Fewer probes than this cannot be trusted to reveal their own variance.
 _MIN_PROBES = 30
@@ -23,17 +22,17 @@ def estimate_trace(
     `max_probes`, the diagonal is summed exactly instead.
     """
     pencil.begin(tol)
-    size = pencil.layout.size
+    size = pencil.layout.dimension
     exact = size <= max_probes
     terms: list[float] = []
     with Progress("trace", "probes") as progress:
         for index in range(size if exact else max_probes):
             if exact:
                 probe = pencil.layout.zeros()
-                probe[index] = 1
+                probe[pencil.layout.own_position(index)] = 1
             else:
                 probe = pencil.noise(generator).sign_()
-            terms.append(dot(probe, pencil.apply(probe)))
+            terms.append(pencil.layout.dot(probe, pencil.apply(probe)))
             if not math.isfinite(terms[-1]):
                 raise NonFiniteError("the curvature or its preconditioner is not finite")
             progress.advance()

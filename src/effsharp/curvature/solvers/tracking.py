@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from effsharp.curvature.solvers.lanczos import Eigenpair, Lanczos, Start, private_generator
-from effsharp.curvature.vectors import dot
 
 # The gauge is probabilistic, so a full search is made after this many refinements regardless.
 MAX_REFINEMENTS = 7
@@ -41,19 +40,20 @@ class Tracker:
         self._start: Tensor | None = None
         self._reference: _Reference | None = None
         # The last eigenvalue, and the last eigenvectors in the pencil's coordinates.
-        self._value = 0.0
+        self._value, self._dimension = 0.0, 0
         self._recent: list[Tensor] = []
 
     def solve(self, solver: Lanczos) -> Eigenpair:
         pencil = solver.pencil
-        if self._start is not None and len(self._start) != pencil.layout.size:
+        if self._dimension != pencil.layout.dimension:
+            self._dimension = pencil.layout.dimension
             self._start, self._reference, self._recent = None, None, []  # weights were (un)frozen
         pencil.begin(solver.tol)
         pair = self._refined(solver) or self._searched(solver)
         self._start, self._value = pencil.to_weights(pair.vectors[0]), pair.value
         if pencil.metric is None:  # under any other metric, lengths change from step to step
             vector = pair.vectors[0]
-            overlap = dot(vector, self._recent[-1]) if self._recent else 1.0
+            overlap = pencil.layout.dot(vector, self._recent[-1]) if self._recent else 1.0
             earlier = self._recent[-1:] if abs(overlap) > _SLOW_OVERLAP else []
             self._recent = [*earlier, vector if overlap > 0 else -vector]
         return pair
@@ -64,27 +64,27 @@ class Tracker:
             return None
         reference.uses += 1
         change = solver.pencil.product(reference.gauge).sub_(reference.image)
-        ceiling = reference.ceiling + math.sqrt(dot(change, change))
+        ceiling = reference.ceiling + solver.pencil.layout.norm(change)
         if not 0 < self._value > ceiling:
             return None
         first = 2 * self._recent[-1] - self._recent[0]  # the eigenvector turns at a steady rate
         first.add_(change, alpha=1 / self._value)  # holds any direction that has leapt up
         (pair,) = solver.run(first, "trusted")
-        same = abs(dot(pair.vectors[0], self._recent[-1])) > _SLOW_OVERLAP
+        same = abs(solver.pencil.layout.dot(pair.vectors[0], self._recent[-1])) > _SLOW_OVERLAP
         return pair if same and pair.converged and pair.value > ceiling else None
 
     def _searched(self, solver: Lanczos) -> Eigenpair:
         pencil, generator = solver.pencil, private_generator(solver.seed)
         first = solver.first_dual(generator, self._start)
         if self._reference is not None:
-            first.add_(self._reference.runner_up, alpha=_RUNNER_UP * math.sqrt(dot(first, first)))
+            first.add_(self._reference.runner_up, alpha=_RUNNER_UP * pencil.layout.norm(first))
         self._reference = None
         kind: Start = "cold" if self._start is None else "warm"
         pair, *others = solver.run(first, kind, runners_up=int(bool(self._recent)))
-        if others and abs(dot(pair.vectors[0], self._recent[-1])) > _SLOW_OVERLAP:
+        if others and abs(pencil.layout.dot(pair.vectors[0], self._recent[-1])) > _SLOW_OVERLAP:
             runner_up = others[0].vectors[0]
             gauge = pencil.noise(generator).sign_().mul_(_BACKGROUND)
-            gauge.add_(runner_up, alpha=math.copysign(1, dot(gauge, runner_up)))
+            gauge.add_(runner_up, alpha=math.copysign(1, pencil.layout.dot(gauge, runner_up)))
             ceiling = others[0].value + others[0].error
             self._reference = _Reference(ceiling, runner_up, gauge, pencil.product(gauge))
         return pair

@@ -20,7 +20,8 @@ class Settings(CurvatureProbe):
     def attach(self, run: Run, label: str) -> Observer:
         from effsharp.curvature.products.objective import Objective
         from effsharp.curvature.solvers.lanczos import MAX_STEPS
-        from effsharp.monitoring.assessment import BLANK_ROW, Assessor, Training
+        from effsharp.monitoring.assessment import BLANK_ROW, Assessor
+        from effsharp.monitoring.training import Training
 
         size, learner = len(run.dataset.train[0]), run.learner
 

@@ -1,0 +1,142 @@
+"""The monitor as a callback of Hugging Face's `Trainer`. Needs `effsharp[transformers]`."""
+
+import inspect
+from collections.abc import Mapping
+from contextlib import ExitStack
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+from transformers import Trainer, TrainerCallback
+from transformers.trainer_pt_utils import LabelSmoother
+
+from effsharp.curvature.products.holdings import contents
+from effsharp.curvature.products.isolation import restore
+from effsharp.curvature.products.kernels import shadow
+from effsharp.monitoring.assessment import BLANK_ROW, Row
+from effsharp.monitoring.attachment import PREFIX, Attachment
+
+_LAYERS = f"{PREFIX}layers"
+_IGNORED = -100
+
+
+class StabilityCallback(Attachment, TrainerCallback):
+    """`Trainer(..., callbacks=[StabilityCallback()])` monitors the trainer's `compute_loss`."""
+
+    _patches: ExitStack | None = None
+
+    def on_train_begin(self, args: Any, state: Any, control: Any, **given: Any) -> None:
+        trainer = _calling_trainer()
+        if trainer.is_deepspeed_enabled:
+            raise ValueError("StabilityCallback does not support DeepSpeed. DDP and FSDP2 work.")
+        trainer.model.train()  # as its first step is about to
+        monitor = self._attach(
+            trainer.model,
+            trainer.optimizer,
+            given["train_dataloader"],
+            partial(_loss, trainer),
+            partial(self._log, trainer),
+            is_parallel=args.world_size > 1,
+            clip=args.max_grad_norm if args.max_grad_norm > 0 else None,
+            reduction=partial(_labels, trainer),
+        )
+        monitor.load_state_dict(_saved(state))
+        training_step = trainer.training_step
+
+        def noting(model: Any, inputs: Any, *rest: Any, **named: Any) -> Tensor:
+            monitor.step = trainer.state.global_step  # which also counts the steps that are skipped
+            self._note_batch(inputs, args.gradient_accumulation_steps)
+            return training_step(model, inputs, *rest, **named)
+
+        self._patches = ExitStack()
+        shadow(self._patches, trainer, "training_step", noting)  # no event shows the batch
+
+    def on_train_end(self, *_: Any, **__: Any) -> None:
+        self._detach()
+
+    def _detach(self) -> None:
+        super()._detach()
+        if self._patches is not None:
+            self._patches.close()
+
+    def _log(self, trainer: Any, step: int, metrics: Row) -> None:
+        assert self.monitor is not None
+        trainer.log(metrics)
+        # Loggers take numbers alone, but the history, which checkpoints hold, takes these too.
+        layers = self.monitor.layers().query("step == @step")
+        trainer.state.log_history[-1][_LAYERS] = [
+            *map(list, zip(layers.layer, layers.share, strict=True))
+        ]
+
+
+def _calling_trainer() -> Any:
+    """Callbacks are not given their trainer, whose loss and logger a subclass may have changed."""
+    frame = inspect.currentframe()
+    while frame and not isinstance(frame.f_locals.get("self"), Trainer):
+        frame = frame.f_back
+    if frame is None:
+        raise RuntimeError("StabilityCallback must be called by a transformers.Trainer")
+    return frame.f_locals["self"]
+
+
+def _loss(trainer: Any, batch: Mapping[str, Any]) -> Tensor:
+    """What a step would differentiate if all its batches, on all ranks, were this one."""
+    args, has_function = trainer.args, trainer.compute_loss_func is not None
+    repeats, items = args.gradient_accumulation_steps, None
+    if "labels" in batch and (has_function or trainer.model_accepts_loss_kwargs):
+        devices = args.world_size * max(args.n_gpu, 1) if args.average_tokens_across_devices else 1
+        items = torch.tensor(_labels(trainer, batch) * repeats * devices, device=args.device)
+    if (is_added := getattr(trainer, "loss_is_scaled_for_ga", None)) is None:
+        is_added = has_function or items is not None
+    with ExitStack() as stack:
+        # Subclasses collect their metrics there.
+        stack.callback(restore, list(contents(vars(trainer).values())))
+        if type(smoother := trainer.label_smoother) is LabelSmoother:
+            shadow(stack, trainer, "label_smoother", partial(_smoothed, smoother))
+        loss = trainer.compute_loss(trainer.model, dict(batch), num_items_in_batch=items)
+    return loss * repeats if is_added else loss
+
+
+def _smoothed(
+    smoother: Any,
+    output: Any,
+    labels: Tensor,
+    shift_labels: bool = False,
+    num_items_in_batch: Any = None,
+) -> Tensor:
+    """The smoother's loss as a built-in one, which has a G."""
+    logits = output["logits"] if isinstance(output, Mapping) else output[0]
+    if shift_labels:
+        logits, labels = logits[..., :-1, :], labels[..., 1:]
+    total = torch.nn.functional.cross_entropy(
+        logits.flatten(0, -2),
+        labels.flatten(),
+        reduction="sum",
+        ignore_index=smoother.ignore_index,
+        label_smoothing=smoother.epsilon,
+    )
+    return total / (num_items_in_batch or labels.ne(smoother.ignore_index).sum())
+
+
+def _labels(trainer: Any, batch: Mapping[str, Any]) -> int:
+    """What the trainer's mean is over: the labels that count, or else the examples."""
+    if not isinstance(labels := batch.get("shift_labels", batch.get("labels")), Tensor):
+        return next(len(part) for part in batch.values() if isinstance(part, Tensor))
+    if "shift_labels" not in batch and getattr(trainer, "_loss_shifts_labels", False):
+        labels = labels[..., 1:]
+    return int(labels.ne(_IGNORED).sum())
+
+
+def _saved(state: Any) -> dict[str, Any]:
+    """The monitor's state, from the log that a resumed trainer has loaded."""
+    entries = [entry for entry in state.log_history if _LAYERS in entry]
+    rows = [
+        {
+            name: entry[name] if name == "step" else type(blank)(entry.get(PREFIX + name, blank))
+            for name, blank in BLANK_ROW.items()
+        }
+        for entry in entries
+    ]
+    layers = [(entry["step"], *share) for entry in entries for share in entry[_LAYERS]]
+    return {"step": state.global_step, "rows": rows, "layers": layers}

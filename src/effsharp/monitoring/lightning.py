@@ -1,0 +1,97 @@
+"""The monitor as a callback of Lightning's `Trainer`. Needs `effsharp[lightning]`."""
+
+import inspect
+from collections.abc import Mapping
+from contextlib import ExitStack
+from functools import partial
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
+
+from torch import Tensor
+
+from effsharp.curvature.products.kernels import shadow
+from effsharp.monitoring.assessment import Row
+from effsharp.monitoring.attachment import Attachment
+
+# Lightning comes under two names, and each one's trainer takes only its own callbacks.
+_PACKAGES = [p for p in ("lightning.pytorch", "pytorch_lightning") if find_spec(p.split(".")[0])]
+_CALLBACKS: Any = [import_module(name).Callback for name in _PACKAGES or ["lightning.pytorch"]]
+
+
+class StabilityCallback(Attachment, *_CALLBACKS):  # type: ignore[misc]
+    """`Trainer(callbacks=[StabilityCallback()])` monitors the module's `training_step`."""
+
+    _loaded: Mapping[str, Any] | None = None
+
+    def on_train_start(self, trainer: Any, module: Any) -> None:
+        self._require_support(trainer, module)
+        earlier = self.state_dict()
+        by_norm = trainer.gradient_clip_algorithm in (None, "norm")
+
+        def prepare(batch: Any) -> Any:
+            batch = trainer.precision_plugin.convert_input(batch)
+            batch = module._on_before_batch_transfer(batch, dataloader_idx=0)
+            return trainer.strategy.batch_to_device(batch, dataloader_idx=0)
+
+        monitor = self._attach(
+            module,
+            trainer.optimizers,
+            trainer.train_dataloader,
+            partial(_loss, module),
+            partial(_log, trainer),
+            prepare=prepare,
+            is_parallel=trainer.world_size > 1,
+            clip=(by_norm and trainer.gradient_clip_val) or None,
+        )
+        if earlier and trainer.global_step:
+            monitor.load_state_dict(earlier)
+        self._loaded = None
+
+    def on_train_batch_start(self, trainer: Any, module: Any, batch: Any, _: int) -> None:
+        assert self.monitor is not None
+        if len(trainer.optimizers) == 1:  # Lightning counts each optimizer's steps, skipped or not
+            self.monitor.step = trainer.global_step
+        if batch is not None and module.automatic_optimization:
+            self._note_batch(batch, trainer.accumulate_grad_batches)
+
+    def on_train_end(self, *_: Any) -> None:
+        self._detach()
+
+    def on_exception(self, *_: Any) -> None:
+        self._detach()
+
+    def state_dict(self) -> dict[str, Any]:
+        return dict(self._loaded or (self.monitor.state_dict() if self.monitor else {}))
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self._loaded = state_dict
+
+    def _require_support(self, trainer: Any, module: Any) -> None:
+        strategies = {kind.__name__ for kind in type(trainer.strategy).__mro__}
+        for name in strategies & {"DeepSpeedStrategy", "FSDPStrategy"}:
+            raise ValueError(
+                f"StabilityCallback does not support {name}. DDP works, and FSDP2 through "
+                "ModelParallelStrategy."
+            )
+        draws_batches = "dataloader_iter" in inspect.signature(module.training_step).parameters
+        if self._loss_fn is None and (draws_batches or not module.automatic_optimization):
+            raise ValueError(
+                "StabilityCallback cannot repeat a training_step that steps its optimizers or "
+                "draws its batches itself. Pass loss_fn=, for loss_fn(module(x), y)."
+            )
+
+
+def _loss(module: Any, batch: Any) -> Tensor:
+    takes_index = len(inspect.signature(module.training_step).parameters) > 1
+    with ExitStack() as stack:
+        for name in ("log", "log_dict"):
+            shadow(stack, module, name, lambda *_, **__: None)
+        # Not batch 0, on which steps like to save pictures.
+        output = module.training_step(batch, *[1] * takes_index)
+    return output["loss"] if isinstance(output, Mapping) else output
+
+
+def _log(trainer: Any, step: int, metrics: Row) -> None:
+    for logger in trainer.loggers:
+        logger.log_metrics(metrics, step=step)

@@ -1,0 +1,74 @@
+"""A probe from a training loader, which is left as it was."""
+
+import copy
+import itertools
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import torch
+from torch.utils.data import DataLoader, IterableDataset
+
+from effsharp.curvature.products.holdings import generators_rewound, held_by
+from effsharp.curvature.ranks import Ranks
+
+# The probe's batches are chosen among this many.
+_CANDIDATES = 10_000
+_REMEDY = "Pass probe_data=, a few batches as the loader gives them."
+
+
+def probe_batches(loader: Any, count: int, as_one: bool, ranks: Ranks) -> list[Any]:
+    """`count` of this rank's batches of the first epoch, the same ones after a resume.
+
+    `as_one` collates them together. Use with the global generators seeded.
+    """
+    if not isinstance(loader, DataLoader):
+        raise TypeError(f"a probe can be taken only from one DataLoader. {_REMEDY}")
+    with _borrowed(loader):
+        is_stream = isinstance(loader.dataset, IterableDataset)
+        groups = _from_stream(loader, count, ranks) if is_stream else _by_index(loader, count)
+        if loader.batch_sampler is None:  # the data set gives whole batches
+            return [loader.collate_fn(batch) for batch in groups[: 1 if as_one else count]]
+        if as_one and groups:
+            groups = [list(itertools.chain(*groups))]
+        return list(map(loader.collate_fn, groups))
+
+
+def _by_index(loader: DataLoader[Any], count: int) -> list[Any]:
+    """The sampler knows which examples train, how often, and which are this rank's."""
+    sampler = loader.sampler if loader.batch_sampler is None else loader.batch_sampler
+    candidates = list(itertools.islice(sampler, _CANDIDATES))
+    chosen = [candidates[i] for i in sorted(torch.randperm(len(candidates))[:count].tolist())]
+    order: dict[str, Any] = {"batch_sampler": chosen}
+    if loader.batch_sampler is None:
+        order = {"sampler": chosen, "batch_size": None}
+    return list(DataLoader(loader.dataset, collate_fn=lambda items: items, **order))
+
+
+def _from_stream(loader: DataLoader[Any], count: int, ranks: Ranks) -> list[Any]:
+    try:
+        stream = copy.deepcopy(loader.dataset)
+    except Exception as error:
+        raise TypeError(
+            f"the training data is a stream that cannot be copied ({error}). {_REMEDY}"
+        ) from error
+    size = getattr(loader.batch_sampler, "batch_size", None)
+    groups = DataLoader(stream, size, collate_fn=lambda items: items)
+    # The ranks' streams may be the same one.
+    return list(itertools.islice(groups, ranks.rank, count * ranks.size, ranks.size))
+
+
+@contextmanager
+def _borrowed(loader: DataLoader[Any]) -> Iterator[None]:
+    """Its samplers start the first epoch, and what they and the collator change is undone."""
+    parts = [loader.sampler, loader.batch_sampler, loader.collate_fn]
+    with generators_rewound([*parts, loader.dataset]), ExitStack() as stack:
+        for each in held_by(parts):
+            if type(attributes := getattr(each, "__dict__", None)) is dict:
+                stack.callback(attributes.update, dict(attributes))
+        for each in held_by(parts[:2]):
+            if isinstance(each, torch.Generator):
+                each.manual_seed(0)
+            elif hasattr(type(each), "set_epoch") and not hasattr(type(each), "__getitem__"):
+                each.set_epoch(0)
+        yield
