@@ -47,9 +47,11 @@ def advice(problem: Any, probe: Any, optimizer: Any, setting: Setting, steps: in
 def rivals(found: dict, optimizer: Any) -> dict[str, float]:
     stepping = Stepping(optimizer)
     sharp, noisy = found["s_eff"] / stepping.limit, stepping.gain * found["noise"] / 2
+    worst = stepping.gain * found["worst_noise"] / 2
     return {
         "Monitor": found["max_stable_lr"],
         "S_eff and ν": 1 / (found["clip_factor"] * (sharp + noisy)),
+        "Always worst_noise": 1 / (found["clip_factor"] * (sharp + max(noisy, worst))),
         "S_eff alone": 1 / sharp,
         "Blind": BLIND_FACTOR * found["lr"],
     }

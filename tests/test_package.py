@@ -1,5 +1,6 @@
 import ast
 import inspect
+import os
 import re
 import runpy
 import subprocess
@@ -16,7 +17,7 @@ ROOT = Path(__file__).parents[1]
 
 
 def test_importing_the_package_does_not_load_torch():
-    code = "import sys, effsharp; effsharp.optim; print('torch' in sys.modules)"
+    code = "import sys, effsharp; effsharp.optim, effsharp.callbacks; print('torch' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
 
 
@@ -32,7 +33,7 @@ RELEASED = {
 def test_every_released_name_is_there_and_every_public_one_is_documented(package):
     assert set(RELEASED[package].split()) <= set(package.__all__)
     reference = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
-    for name in set(package.__all__) - {"optim"}:
+    for name in set(package.__all__) - {"optim", "callbacks"}:
         # From the source, since a dataclass makes up a `__doc__`.
         (definition,) = ast.parse(inspect.getsource(getattr(package, name))).body
         assert ast.get_docstring(definition), name
@@ -59,3 +60,23 @@ def test_examples_run(script, printed, tmp_path, monkeypatch, capsys):
     runpy.run_path(str(ROOT / "examples" / f"{script}.py"), run_name="__main__")
     assert printed in capsys.readouterr().out
     assert (tmp_path / f"{script}.png").exists()
+
+
+TORCHRUN = ["-m", "torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1"]
+
+
+@pytest.mark.parametrize(
+    "command",
+    [["lightning_trainer.py"], ["processes.py"], ["processes.py", "--fsdp"]],
+    ids=" ".join,
+)
+def test_examples_of_trainers_and_processes_run(command, tmp_path):
+    launcher = [*TORCHRUN, "--nproc-per-node", "2"] if command[0] == "processes.py" else []
+    output = subprocess.check_output(
+        [sys.executable, *launcher, ROOT / "examples" / command[0], *command[1:]],
+        cwd=tmp_path,
+        env=os.environ | {"GLOO_SOCKET_IFNAME": "lo", "CUDA_VISIBLE_DEVICES": ""},
+        text=True,
+    )
+    assert "max_stable_lr" in output
+    assert "NaN" not in output

@@ -1,3 +1,4 @@
+from . import callbacks as callbacks
 from . import optim as optim
 from .curvature.bounds.dense import DenseCurvature as DenseCurvature
 from .curvature.bounds.dense import SpectralBounds as SpectralBounds

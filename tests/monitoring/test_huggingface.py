@@ -25,7 +25,7 @@ from transformers import (
 )
 
 import effsharp
-from effsharp.monitoring.huggingface import StabilityCallback
+from effsharp.callbacks import HuggingFaceMonitor
 
 pytestmark = pytest.mark.filterwarnings("ignore:The margin may be too high", "ignore:`gradient_ch")
 
@@ -59,7 +59,7 @@ def trainer_of(folder, callbacks, model=None, kind=Trainer, data=EXAMPLES, func=
 
 
 def quick(probe=None, **options):
-    return StabilityCallback(probe, **{"every": 2, "probe_batches": 2, "tol": 0.01} | options)
+    return HuggingFaceMonitor(probe, **{"every": 2, "probe_batches": 2, "tol": 0.01} | options)
 
 
 def next_token_loss(output, labels, weight=None):
@@ -70,7 +70,7 @@ def next_token_loss(output, labels, weight=None):
 def test_rows_are_those_of_the_hand_written_loop(tmp_path):
     options = {"lr_scheduler_type": "constant", "train_sampling_strategy": "sequential"}
     options |= {"gradient_accumulation_steps": 2, "max_grad_norm": 0.1}
-    trainer_of(tmp_path, [callback := StabilityCallback(PROBE, every=2)], **options).train()
+    trainer_of(tmp_path, [callback := HuggingFaceMonitor(PROBE, every=2)], **options).train()
 
     optimizer = optim.AdamW((model := gpt()).parameters(), 0.01, weight_decay=0)
     counted = {"reduction": lambda labels: labels[:, 1:].ne(-100).sum()}
@@ -194,7 +194,7 @@ def test_a_stream_that_measuring_would_use_up_is_refused(tmp_path):
 
 def test_a_mistyped_option_is_refused_at_once():
     with pytest.raises(TypeError, match="budjet"):
-        StabilityCallback(budjet=0.05)
+        HuggingFaceMonitor(budjet=0.05)
 
 
 @on_two_ranks

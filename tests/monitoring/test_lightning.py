@@ -21,7 +21,7 @@ from torch import nn, optim
 from torch.utils.data import DataLoader, SubsetRandomSampler, TensorDataset
 
 import effsharp
-from effsharp.monitoring.lightning import StabilityCallback
+from effsharp.callbacks import LightningMonitor
 
 pytestmark = pytest.mark.filterwarnings("ignore:The margin may be too high")
 
@@ -74,7 +74,7 @@ def test_rows_are_those_of_the_hand_written_loop():
         "gradient_clip_val": 0.1,
         "loader": DataLoader(DATA, 4),
     }
-    fit(Module(), callback := StabilityCallback(PROBE, every=2), **options)
+    fit(Module(), callback := LightningMonitor(PROBE, every=2), **options)
     optimizer = (model := Module()).configure_optimizers()
     monitor = effsharp.Monitor(model, LOSS, PROBE, optimizer, 2, clip=0.1)
     for index, (x, y) in zip(range(10), DataLoader(DATA, 4), strict=False):
@@ -99,7 +99,7 @@ def test_training_is_bit_identical(precision, extra):
         state = flat(module.state_dict().values()).tolist()
         return state, module.outputs, module.accuracy.compute(), logged
 
-    callback = StabilityCallback(every=9, probe_batches=3)
+    callback = LightningMonitor(every=9, probe_batches=3)
     assert trained(callback) == trained()
     row = callback.monitor.rows[1]
     assert (row["step"], row["batch_size"], row["samples"]) == (9, 4, 12)
@@ -110,7 +110,7 @@ def test_a_summed_loss_is_averaged_over_the_accumulated_batches():
     module = Module(loss_fn=(summed := nn.CrossEntropyLoss(reduction="sum")))
     module.configure_optimizers = lambda: optim.SGD(module.parameters(), 0.01)
     expected = effsharp.sharpness(module.net, summed, PROBE).value * 4 / 32
-    fit(module, callback := StabilityCallback(PROBE), accumulate_grad_batches=2)
+    fit(module, callback := LightningMonitor(PROBE), accumulate_grad_batches=2)
     assert callback.monitor.rows[0]["s_eff"] == approx(expected, rel=1e-3)
 
 
@@ -121,7 +121,7 @@ def test_a_loss_of_several_terms_is_measured_whole():
         return loss
 
     expected = effsharp.sharpness((module := Module(loss_fn=loss_fn)).net, loss_fn, PROBE).value
-    fit(module, callback := StabilityCallback(PROBE))
+    fit(module, callback := LightningMonitor(PROBE))
     assert callback.monitor.rows[0]["sharpness"] == approx(expected, rel=1e-3)
 
 
@@ -137,7 +137,7 @@ def test_a_loss_of_several_terms_is_measured_whole():
 )
 def test_a_multiple_of_a_built_in_loss_keeps_its_denominator(loss_fn):
     expected = 3 * effsharp.sharpness((module := Module(loss_fn=loss_fn)).net, LOSS, PROBE).value
-    fit(module, callback := StabilityCallback(PROBE), max_steps=1)
+    fit(module, callback := LightningMonitor(PROBE), max_steps=1)
     assert callback.monitor.rows[0]["sharpness"] == approx(expected, rel=1e-3)
     assert callback.monitor.rows[0]["worst_noise"] > 0
 
@@ -145,21 +145,21 @@ def test_a_multiple_of_a_built_in_loss_keeps_its_denominator(loss_fn):
 def test_the_probe_holds_only_examples_that_train():
     held_out = TensorDataset(torch.cat([X[:8], X * math.nan]), torch.cat([Y[:8], Y]))
     loader = DataLoader(held_out, 8, sampler=SubsetRandomSampler(range(8)))
-    fit(Module(), callback := StabilityCallback(), loader=loader)
+    fit(Module(), callback := LightningMonitor(), loader=loader)
     assert callback.monitor.rows[0]["loss"] == approx(LOSS(Module()(X[:8]), Y[:8]).item())
 
 
 def test_rows_are_logged_and_survive_a_resume(tmp_path):
     saving = ModelCheckpoint(tmp_path, "{step}", every_n_train_steps=3, save_top_k=-1)
     options = {"logger": CSVLogger(tmp_path, version=0), "enable_checkpointing": True}
-    fit(Module(), whole := StabilityCallback(every=2), saving, **options)
+    fit(Module(), whole := LightningMonitor(every=2), saving, **options)
     logged = pd.read_csv(tmp_path / "lightning_logs/version_0/metrics.csv").dropna(
         subset="stability/s_eff"
     )
     assert logged.step.tolist() == [0, 2, 4]
     assert logged["stability/s_eff"].tolist() == approx(whole.monitor.to_frame().s_eff.tolist())
     torch.load(tmp_path / "step=3.ckpt", weights_only=True)
-    fit(Module(), resumed := StabilityCallback(every=2), ckpt_path=tmp_path / "step=3.ckpt")
+    fit(Module(), resumed := LightningMonitor(every=2), ckpt_path=tmp_path / "step=3.ckpt")
     assert resumed.monitor.rows[:2] == whole.monitor.rows[:2]
     assert resumed.monitor.layers().step.unique().tolist() == [0, 2, 4]
 
@@ -168,7 +168,7 @@ def test_the_package_under_its_older_name():
     class Older(Steps, pytorch_lightning.LightningModule):
         pass
 
-    fit(Older(), callback := StabilityCallback(), package=pytorch_lightning)
+    fit(Older(), callback := LightningMonitor(), package=pytorch_lightning)
     assert callback.monitor.rows[0]["batch_size"] == 4
 
 
@@ -180,8 +180,8 @@ def test_manual_optimization_needs_a_loss():
             train(self, LOSS, batch, self.optimizers())
 
     with pytest.raises(ValueError, match="Pass loss_fn="):
-        fit(Manual(), StabilityCallback())
-    fit(Manual(), callback := StabilityCallback(every=4, loss_fn=LOSS))
+        fit(Manual(), LightningMonitor())
+    fit(Manual(), callback := LightningMonitor(every=4, loss_fn=LOSS))
     assert callback.monitor.to_frame().batch_size.tolist() == [4, 4]
 
 
@@ -198,7 +198,7 @@ def test_a_trainer_in_two_processes():
             fit(module := Module(nn.BatchNorm1d(3)), *callbacks, default_root_dir=folder, **options)
         return flat(module.parameters()).tolist()
 
-    callback = StabilityCallback(every=4, probe_batches=3)
+    callback = LightningMonitor(every=4, probe_batches=3)
     assert trained(callback) == trained()
     row = callback.monitor.rows[1]
     assert same_on_all(row)

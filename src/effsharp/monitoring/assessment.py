@@ -162,7 +162,7 @@ class Assessor:
             found = 1 / (factor * lr)
         row["margin"] = 1 - lr * found
         row["max_stable_lr"] = math.inf if found <= 0 else 1 / found
-        if row["margin"] > 0 and lr * inverse_rate(worst) > 1 and inverse_rate(worst) > 2 * found:
+        if row["margin"] > 0 and inverse_rate(worst) > 2 * found:
             self.say_once(
                 "The margin may be too high: a few examples are much sharper than the rest, in a "
                 "direction of their own. See the column worst_noise, and check with rehearse."

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from effsharp.curvature.products.batches import with_rows
-from effsharp.curvature.products.isolation import IS_MEASURING
+from effsharp.curvature.products.borrowing.isolation import IS_MEASURING
 from effsharp.curvature.products.passes import Passes
 from effsharp.curvature.products.trees import tensors_in
 from effsharp.curvature.ranks import Ranks

@@ -24,11 +24,11 @@ from effsharp.curvature.preconditioners.of_optimizers import (
     reference_rate,
 )
 from effsharp.curvature.products.batches import Data, as_batches
+from effsharp.curvature.products.borrowing.isolation import substituted
+from effsharp.curvature.products.borrowing.shards import require_unsharded
 from effsharp.curvature.products.forward import Examples
-from effsharp.curvature.products.isolation import substituted
 from effsharp.curvature.products.losses import Loss, LossFunction, Reduction
 from effsharp.curvature.products.objective import DERIVATIVES, Derivatives, Objective
-from effsharp.curvature.products.shards import require_unsharded
 from effsharp.curvature.ranks import Group, Ranks
 from effsharp.curvature.solvers.lanczos import MAX_STEPS
 from effsharp.curvature.vectors import is_distributed, local, trainable

@@ -22,11 +22,11 @@ from effsharp.curvature.preconditioners.of_optimizers import (
     require_any_held,
 )
 from effsharp.curvature.products.batches import Batch, Data, as_batches
+from effsharp.curvature.products.borrowing.isolation import Isolation, restore
+from effsharp.curvature.products.borrowing.shards import layout_of
 from effsharp.curvature.products.forward import Examples, count_examples
-from effsharp.curvature.products.isolation import Isolation, restore
 from effsharp.curvature.products.losses import Loss, LossFunction, Reduction
 from effsharp.curvature.products.passes import frozen_batches
-from effsharp.curvature.products.shards import layout_of
 from effsharp.curvature.progress import Progress
 from effsharp.curvature.ranks import ALONE
 from effsharp.curvature.solvers.lanczos import private_generator

@@ -22,8 +22,8 @@ from effsharp.curvature.preconditioners.kronecker import (
     kronecker_layers,
 )
 from effsharp.curvature.products.batches import Batch
+from effsharp.curvature.products.borrowing.kernels import full_float32
 from effsharp.curvature.products.forward import count_examples
-from effsharp.curvature.products.kernels import full_float32
 from effsharp.curvature.products.layers import LayerCall, recording
 from effsharp.curvature.products.losses import Loss, LossFunction
 from effsharp.curvature.vectors import Layout, trainable

@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 
 from effsharp.curvature.products.batches import Batch
-from effsharp.curvature.products.isolation import substituted
+from effsharp.curvature.products.borrowing.isolation import substituted
+from effsharp.curvature.products.borrowing.shards import ShardedLayout
 from effsharp.curvature.products.passes import Matrix, Passes
-from effsharp.curvature.products.shards import ShardedLayout
 
 _RUNG = 4
 _MAX_RUNGS = 12

@@ -14,15 +14,15 @@ from torch.jit import ScriptModule
 from effsharp.curvature.errors import NonFiniteError
 from effsharp.curvature.memory import require_memory
 from effsharp.curvature.products.batches import Batch, Data, as_batches, may_be_one_pair
+from effsharp.curvature.products.borrowing.holdings import generators_rewound
+from effsharp.curvature.products.borrowing.isolation import Isolation, State, restore
+from effsharp.curvature.products.borrowing.shards import ShardedLayout, layout_of
 from effsharp.curvature.products.census import Census, require_numbers
 from effsharp.curvature.products.forward import Examples, Forward, mixed_outputs
 from effsharp.curvature.products.graph import Graph
-from effsharp.curvature.products.holdings import generators_rewound
 from effsharp.curvature.products.inspection import CutFinder, WeightAccess
-from effsharp.curvature.products.isolation import Isolation, State, restore
 from effsharp.curvature.products.layers import batch_statistics_layer
 from effsharp.curvature.products.losses import Loss, LossFunction, Reduction
-from effsharp.curvature.products.shards import ShardedLayout, layout_of
 from effsharp.curvature.ranks import ALONE, Ranks
 from effsharp.curvature.vectors import norm
 

@@ -52,7 +52,7 @@ class _Risk(Observer):
         return self._layout.flatten(self._layout.parameters).detach()
 
     def _measure(self) -> Iterator[Row]:
-        from effsharp.curvature.products.isolation import substituted
+        from effsharp.curvature.products.borrowing.isolation import substituted
 
         step, layout = self._run.step, self._layout
         total = self._sums[self._key] - self._sums[f"{self._key}.{self._first[step]}"]

@@ -15,7 +15,7 @@ class Settings(PeriodicProbe):
     def attach(self, run: Run, label: str) -> Observer:
         import torch
 
-        from effsharp.curvature.products.isolation import substituted
+        from effsharp.curvature.products.borrowing.isolation import substituted
         from effsharp.experiments.probes._sgn_run import SGNRun
         from effsharp.sgn_theory.derivatives import hessian_norm
 

@@ -17,7 +17,7 @@ from effsharp.curvature.errors import (
     require_non_negative,
     require_positive,
 )
-from effsharp.curvature.products.isolation import substituted
+from effsharp.curvature.products.borrowing.isolation import substituted
 from effsharp.curvature.products.losses import LossFunction
 from effsharp.curvature.solvers.preconditioner import Preconditioner
 from effsharp.curvature.vectors import Layout, trainable

@@ -15,9 +15,9 @@ import torch
 import torch.distributed as dist
 from torch import Tensor, nn
 
-from effsharp.curvature.products.fetching import Fetched, Fetching, send_early
+from effsharp.curvature.products.borrowing.fetching import Fetched, Fetching, send_early
+from effsharp.curvature.products.borrowing.kernels import override
 from effsharp.curvature.products.inspection import nodes_behind
-from effsharp.curvature.products.kernels import override
 from effsharp.curvature.ranks import Ranks, Request, Transfer
 from effsharp.curvature.vectors import Layout, is_distributed, local, trainable
 

@@ -10,17 +10,17 @@ from typing import Any
 
 from torch import Tensor
 
-from effsharp.curvature.products.kernels import shadow
+from effsharp.curvature.products.borrowing.kernels import shadow
 from effsharp.monitoring.assessment import Row
-from effsharp.monitoring.attachment import Attachment
+from effsharp.monitoring.callbacks.attachment import Attachment
 
 # Lightning comes under two names, and each one's trainer takes only its own callbacks.
 _PACKAGES = [p for p in ("lightning.pytorch", "pytorch_lightning") if find_spec(p.split(".")[0])]
 _CALLBACKS: Any = [import_module(name).Callback for name in _PACKAGES or ["lightning.pytorch"]]
 
 
-class StabilityCallback(Attachment, *_CALLBACKS):  # type: ignore[misc]
-    """`Trainer(callbacks=[StabilityCallback()])` monitors the module's `training_step`."""
+class LightningMonitor(Attachment, *_CALLBACKS):  # type: ignore[misc]
+    """`Trainer(callbacks=[LightningMonitor()])` monitors the module's `training_step`."""
 
     _loaded: Mapping[str, Any] | None = None
 
@@ -71,13 +71,13 @@ class StabilityCallback(Attachment, *_CALLBACKS):  # type: ignore[misc]
         strategies = {kind.__name__ for kind in type(trainer.strategy).__mro__}
         for name in strategies & {"DeepSpeedStrategy", "FSDPStrategy"}:
             raise ValueError(
-                f"StabilityCallback does not support {name}. DDP works, and FSDP2 through "
+                f"LightningMonitor does not support {name}. DDP works, and FSDP2 through "
                 "ModelParallelStrategy."
             )
         draws_batches = "dataloader_iter" in inspect.signature(module.training_step).parameters
         if self._loss_fn is None and (draws_batches or not module.automatic_optimization):
             raise ValueError(
-                "StabilityCallback cannot repeat a training_step that steps its optimizers or "
+                "LightningMonitor cannot repeat a training_step that steps its optimizers or "
                 "draws its batches itself. Pass loss_fn=, for loss_fn(module(x), y)."
             )
 

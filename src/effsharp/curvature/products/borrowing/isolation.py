@@ -14,10 +14,10 @@ from torch.nn.modules import module as all_modules
 from torch.nn.utils.parametrizations import _SpectralNorm
 from torch.nn.utils.spectral_norm import SpectralNorm
 
-from effsharp.curvature.products.holdings import contents
-from effsharp.curvature.products.kernels import override, plain_kernels
-from effsharp.curvature.products.parallel import unplug
-from effsharp.curvature.products.shards import ShardedLayout
+from effsharp.curvature.products.borrowing.holdings import contents
+from effsharp.curvature.products.borrowing.kernels import override, plain_kernels
+from effsharp.curvature.products.borrowing.parallel import unplug
+from effsharp.curvature.products.borrowing.shards import ShardedLayout
 from effsharp.curvature.vectors import is_distributed, local
 
 # Each module's attributes and buffers: where they are kept, and what they were.

@@ -11,7 +11,7 @@ from torch import nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from effsharp.curvature.products.batches import WRAPPERS
-from effsharp.curvature.products.kernels import override, shadow
+from effsharp.curvature.products.borrowing.kernels import override, shadow
 
 _SHARING = ("torch.distributed.fsdp", "torch.distributed._composable.replicate")
 _COLLECTIVES = ("all", "_all", "barrier", "broadcast", "gather", "scatter", "reduce", "_reduce")

@@ -11,25 +11,25 @@ from torch import Tensor
 from transformers import Trainer, TrainerCallback
 from transformers.trainer_pt_utils import LabelSmoother
 
-from effsharp.curvature.products.holdings import contents
-from effsharp.curvature.products.isolation import restore
-from effsharp.curvature.products.kernels import shadow
+from effsharp.curvature.products.borrowing.holdings import contents
+from effsharp.curvature.products.borrowing.isolation import restore
+from effsharp.curvature.products.borrowing.kernels import shadow
 from effsharp.monitoring.assessment import BLANK_ROW, Row
-from effsharp.monitoring.attachment import PREFIX, Attachment
+from effsharp.monitoring.callbacks.attachment import PREFIX, Attachment
 
 _LAYERS = f"{PREFIX}layers"
 _IGNORED = -100
 
 
-class StabilityCallback(Attachment, TrainerCallback):
-    """`Trainer(..., callbacks=[StabilityCallback()])` monitors the trainer's `compute_loss`."""
+class HuggingFaceMonitor(Attachment, TrainerCallback):
+    """`Trainer(..., callbacks=[HuggingFaceMonitor()])` monitors the trainer's `compute_loss`."""
 
     _patches: ExitStack | None = None
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **given: Any) -> None:
         trainer = _calling_trainer()
         if trainer.is_deepspeed_enabled:
-            raise ValueError("StabilityCallback does not support DeepSpeed. DDP and FSDP2 work.")
+            raise ValueError("HuggingFaceMonitor does not support DeepSpeed. DDP and FSDP2 work.")
         trainer.model.train()  # as its first step is about to
         monitor = self._attach(
             trainer.model,
@@ -76,7 +76,7 @@ def _calling_trainer() -> Any:
     while frame and not isinstance(frame.f_locals.get("self"), Trainer):
         frame = frame.f_back
     if frame is None:
-        raise RuntimeError("StabilityCallback must be called by a transformers.Trainer")
+        raise RuntimeError("HuggingFaceMonitor must be called by a transformers.Trainer")
     return frame.f_locals["self"]
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch.utils.data import DataLoader, IterableDataset
 
-from effsharp.curvature.products.holdings import generators_rewound, held_by
+from effsharp.curvature.products.borrowing.holdings import generators_rewound, held_by
 from effsharp.curvature.ranks import Ranks
 
 # The probe's batches are chosen among this many.

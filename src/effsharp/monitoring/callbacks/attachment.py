@@ -13,13 +13,13 @@ from torch import Tensor, nn
 from effsharp.curvature.errors import require_count
 from effsharp.curvature.preconditioners.of_optimizers import Optimizers
 from effsharp.curvature.products.batches import Batch, Data, as_batches, with_rows
-from effsharp.curvature.products.isolation import Isolation
+from effsharp.curvature.products.borrowing.isolation import Isolation
 from effsharp.curvature.products.layers import batch_statistics_layer
 from effsharp.curvature.products.losses import LossFunction
 from effsharp.curvature.ranks import Ranks
 from effsharp.monitoring.assessment import Row
+from effsharp.monitoring.callbacks.probe_choice import probe_batches
 from effsharp.monitoring.monitor import Monitor
-from effsharp.monitoring.probe_choice import probe_batches
 from effsharp.monitoring.step import Step
 
 PREFIX = "stability/"

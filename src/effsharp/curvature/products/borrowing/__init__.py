@@ -1,0 +1,1 @@
+"""Borrowing a model for a measurement, and giving it back as it was."""

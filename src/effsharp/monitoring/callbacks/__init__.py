@@ -1,0 +1,1 @@
+"""The monitor inside Hugging Face's and Lightning's trainers."""
