@@ -12,8 +12,9 @@ from peft import LoraConfig, get_peft_model
 from pytest import approx
 from support.oracle import flat
 from support.problems import classifier
-from support.ranks import on_two_ranks, same_on_all
+from support.ranks import mesh, on_two_ranks, same_on_all
 from torch import nn, optim
+from torch.distributed.fsdp import fully_shard
 from torch.utils.data import DataLoader, IterableDataset, TensorDataset
 from transformers import (
     GPT2Config,
@@ -213,6 +214,20 @@ def test_a_trainer_in_two_processes():
     assert row["loss"] == approx(next_token_loss(gpt()(TOKENS[32:44]), LABELS[32:44]).item())
     trained(callback := quick(every=3))
     assert callback.monitor.rows[0]["samples"] == 16
+
+
+@on_two_ranks
+def test_a_trainer_whose_weights_are_sharded():
+    fully_shard((model := gpt()).transformer.h[0], mesh=mesh())
+    callback = quick([PROBE[dist.get_rank()]], batch_size=8, dataset_size=8)  # no noise to wait for
+    with tempfile.TemporaryDirectory() as folder:
+        options = {"ddp_backend": "gloo", "max_steps": 1}
+        trainer = trainer_of(folder, [callback], fully_shard(model, mesh=mesh()), **options)
+        trainer.is_distributed_loading_by_transformers = True  # as it shards only on GPUs itself
+        trainer.train()
+    counted = {"reduction": lambda labels: labels[:, 1:].ne(-100).sum()}
+    expected = effsharp.sharpness(gpt(), next_token_loss, PROBE, **counted).value
+    assert callback.monitor.rows[0]["sharpness"] == approx(expected, rel=0.01)
 
 
 def accelerated(monitored, group=None, **options):

@@ -12,12 +12,13 @@ import torchmetrics
 from lightning.pytorch.callbacks import ModelCheckpoint
 from lightning.pytorch.loggers import CSVLogger
 from lightning.pytorch.plugins.environments import LightningEnvironment
-from lightning.pytorch.strategies import DDPStrategy
+from lightning.pytorch.strategies import DDPStrategy, ModelParallelStrategy
 from pytest import approx
 from support.oracle import flat
 from support.problems import classifier, cut, train
 from support.ranks import on_two_ranks, same_on_all
 from torch import nn, optim
+from torch.distributed.fsdp import fully_shard
 from torch.utils.data import DataLoader, SubsetRandomSampler, TensorDataset
 
 import effsharp
@@ -204,3 +205,35 @@ def test_a_trainer_in_two_processes():
     assert same_on_all(row)
     assert (row["step"], row["batch_size"], row["samples"]) == (4, 16, 24)
     assert math.isfinite(row["margin"])
+
+
+class Sharded(Module):
+    def configure_model(self):
+        fully_shard(self.net, mesh=self.device_mesh["data_parallel"])
+
+
+@on_two_ranks
+def test_a_trainer_that_shards_the_weights():
+    def trained(*callbacks):
+        strategy = ModelParallelStrategy(data_parallel_size=2, tensor_parallel_size=1)
+        with tempfile.TemporaryDirectory() as folder:
+            options = {"plugins": Launched(), "default_root_dir": folder, "max_steps": 2}
+            fit(module := Sharded(), *callbacks, strategy=strategy, devices=2, **options)
+        return flat(p.full_tensor() for p in module.parameters()).tolist()
+
+    callback = LightningMonitor([PROBE[torch.distributed.get_rank()]])
+    assert trained(callback) == trained()
+    (row,) = callback.monitor.rows
+    assert row["sharpness"] == approx(effsharp.sharpness(Module(), LOSS, PROBE).value, rel=1e-3)
+    assert (row["batch_size"], row["samples"]) == (8, 32)
+
+
+def test_a_plain_loop_under_fabric():
+    fabric, model = lightning.Fabric(accelerator="cpu"), Module().net
+    expected = effsharp.sharpness(model, LOSS, PROBE).value
+    model, optimizer = fabric.setup(model, optim.Adam(model.parameters()))
+    monitor = effsharp.Monitor(model, LOSS, PROBE, optimizer)
+    fabric.backward(LOSS(model(X[:8]), Y[:8]))
+    optimizer.step()
+    assert monitor.rows[0]["sharpness"] == approx(expected, rel=1e-3)
+    assert monitor.rows[0]["batch_size"] == 8

@@ -58,6 +58,16 @@ def test_so_is_a_rare_feature(batch, sizes):
     assert row["worst_noise"] > 3 * row["noise"]
 
 
+def test_under_adam_a_rare_feature_brings_a_warning(recwarn):
+    model, _, (x, _) = problem = least_squares()
+    train(*problem, optimizer := optim.Adam(model.parameters(), 1e-4), 3)
+    effsharp.stability(*problem, optimizer, 32)
+    assert not recwarn
+    x[:, 0] = (torch.arange(2000) % 500 == 499) * math.sqrt(500)
+    with pytest.warns(UserWarning, match="a few examples are much sharper"):
+        effsharp.stability(*problem, optimizer, 32)
+
+
 @pytest.mark.parametrize("name", ["SGD", "Adam", "KFAC", "NaturalGradient", "own solve"])
 def test_the_noise_is_that_of_dense_matrices(name):
     model, loss_fn, (x, y) = problem = classifier(60)

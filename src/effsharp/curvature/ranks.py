@@ -87,7 +87,7 @@ class Ranks:
     def require_same(self, **settings: object) -> None:
         for other in (everyone := self.gather(settings)):
             for name, first in everyone[0].items():
-                if other[name] != first:
+                if other[name] != first and repr(other[name]) != repr(first):  # as NaN is not NaN
                     raise ValueError(
                         f"the ranks must agree on {name}, but have {first!r} and {other[name]!r}"
                     )
