@@ -54,8 +54,8 @@ def embedding(outputs):
 def hidden(n_in, hidden_size, n_out=1):
     return net(n_in, n_out, hidden_size)
 
-def nadam(parameters):
-    return torch.optim.NAdam(parameters)
+def rprop(parameters):
+    return torch.optim.Rprop(parameters)
 
 def too_wide():
     return net(3, 2)
@@ -254,7 +254,7 @@ def test_a_run_is_named_by_the_content_of_its_files():
         ("data: t.csv", r"data\.target: this key is required"),
         ("loss: cross_entropy", "must give one class number"),
         ("model: mine.py:hidden", "missing a required argument: 'hidden_size'"),
-        ("methods: {own: mine.py:nadam}", r"NAdam is not known.*probes: \[sharpness\]"),
+        ("methods: {own: mine.py:rprop}", r"Rprop is not known.*probes: \[sharpness\]"),
         ("methods: {sgd: {lr: 1}}", "sgd is called gd here"),
         ("methods: {sgn: {lr: 1, damping: 1}}", "study: sgn .* needs `loss: half_squares`"),
         ("probes: [accuracy]", "study: probes.accuracy: accuracy needs class labels"),
