@@ -135,7 +135,11 @@ WEIGHT = torch.linspace(0.1, 3, 11)
 
 
 class Weighted(Trainer):
+    calls = 0
+
     def compute_loss(self, model, inputs, return_outputs=False, num_items_in_batch=None):
+        self.calls += 1
+        self.log({"own": 0.0})
         self.seen.append(labels := inputs.pop("labels"))
         return next_token_loss(model(**inputs), labels, WEIGHT)
 
@@ -162,7 +166,17 @@ def test_the_loss_is_the_one_that_trains(tmp_path, loss):
     trained, (row,) = trainer.train().training_loss, callback.monitor.rows
     assert row["loss"] == approx(trained)
     assert math.isfinite(row["worst_noise"]) or loss == "function"  # which needs G
-    assert len(trainer.seen) == 2 * (loss == "subclass")
+    logged = sum("own" in entry for entry in trainer.state.log_history)
+    assert len(trainer.seen) == getattr(trainer, "calls", 0) == logged == 2 * (loss == "subclass")
+
+
+def test_a_training_step_of_its_own_brings_a_warning(tmp_path):
+    class Own(Trainer):
+        def training_step(self, *arguments):
+            return super().training_step(*arguments)
+
+    with pytest.warns(UserWarning, match="training_step of its own"):
+        trainer_of(tmp_path, [quick()], kind=Own, max_steps=1).train()
 
 
 @pytest.mark.parametrize("restores", [False, True])

@@ -4,6 +4,7 @@ import math
 import tempfile
 
 import lightning
+import numpy as np
 import pandas as pd
 import pytest
 import pytorch_lightning
@@ -19,7 +20,7 @@ from support.problems import classifier, cut, train
 from support.ranks import on_two_ranks, same_on_all
 from torch import nn, optim
 from torch.distributed.fsdp import fully_shard
-from torch.utils.data import DataLoader, SubsetRandomSampler, TensorDataset
+from torch.utils.data import DataLoader, SubsetRandomSampler, TensorDataset, default_collate
 
 import effsharp
 from effsharp.callbacks import LightningMonitor
@@ -141,6 +142,66 @@ def test_a_multiple_of_a_built_in_loss_keeps_its_denominator(loss_fn):
     fit(module, callback := LightningMonitor(PROBE), max_steps=1)
     assert callback.monitor.rows[0]["sharpness"] == approx(expected, rel=1e-3)
     assert callback.monitor.rows[0]["worst_noise"] > 0
+
+
+class Meddling(Module):
+    """Its step skips batches, draws from a generator of its own, and moves the schedule on."""
+
+    def __init__(self):
+        super().__init__()
+        self.generator = np.random.default_rng(0)
+
+    def training_step(self, batch, batch_idx):
+        self.lr_schedulers().step()
+        if batch_idx % 2:
+            return None
+        return LOSS(self.net(batch[0] * self.generator.uniform(1, 2)), batch[1])
+
+    def configure_optimizers(self):
+        optimizer = super().configure_optimizers()
+        return [optimizer], [optim.lr_scheduler.CosineAnnealingLR(optimizer, 20)]
+
+
+@pytest.mark.filterwarnings("ignore:Detected call of", "ignore:`training_step` returned")
+def test_what_a_step_changes_is_undone():
+    fit(watched := Meddling(), callback := LightningMonitor(every=2))
+    fit(plain := Meddling())
+    assert flat(watched.parameters()).tolist() == flat(plain.parameters()).tolist()
+    assert callback.monitor.to_frame().margin.notna().all()
+
+
+def test_a_step_that_needs_the_loaders_batch_size_gets_whole_batches():
+    module = Module(nn.Flatten(0), nn.Unflatten(0, (4, 3)))
+    with pytest.warns(UserWarning, match="whole batches"):
+        fit(module, callback := LightningMonitor(), accumulate_grad_batches=2, max_steps=1)
+    assert callback.monitor.rows[0]["noise"] > 0
+
+
+def test_batches_of_one_that_are_squeezed():
+    def loss_fn(output, y):
+        return nn.functional.mse_loss(output[:, 0].squeeze(), y.float().squeeze())
+
+    fit(Module(loss_fn=loss_fn), callback := LightningMonitor(cut((X, Y), 95, 1)), max_steps=1)
+    assert callback.monitor.rows[0]["worst_noise"] > 0
+
+
+@pytest.mark.parametrize(
+    ("arrange", "read"),
+    [
+        (lambda x, y: (x.T, y[None]), lambda x, y: (x.T, y[0])),
+        (lambda x, y: (tuple(x), tuple(y)), lambda x, y: (torch.stack(x), torch.stack(y))),
+        (lambda x, y: (LOSS.weight, x, y), lambda _, x, y: (x, y)),
+    ],
+)
+def test_examples_are_counted_in_any_layout(arrange, read):
+    class Reading(Module):
+        def training_step(self, batch, batch_idx):
+            return super().training_step(read(*batch), batch_idx)
+
+    loader = DataLoader(DATA, 4, collate_fn=lambda items: arrange(*default_collate(items)))
+    fit(Reading(), callback := LightningMonitor(), loader=loader, max_steps=1)
+    (row,) = callback.monitor.rows
+    assert (row["batch_size"], row["samples"], math.isfinite(row["margin"])) == (4, 32, True)
 
 
 def test_the_probe_holds_only_examples_that_train():

@@ -198,6 +198,8 @@ class Assessor:
         factor: float,
     ) -> None:
         """`factor` turns one example's noise into a batch's."""
+        if sampler.doubt:
+            self.say_once(sampler.doubt)
         # The noise that would count for as much as S_eff does.
         equal = 2 * abs(row["s_eff"]) / (stepping.limit * stepping.gain * factor)
         found = self._average.update(sampler.spreads(metric), _NEGLIGIBLE * equal)

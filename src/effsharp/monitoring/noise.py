@@ -26,6 +26,8 @@ _WANTED_ERROR = 0.1
 # The weight that a row's draws keep at the next row.
 _MEMORY = 0.7
 _SKETCHES = 6
+# Batch norm on fewer examples than this is taken to add noise faster than 1/B.
+_SETTLED_STATISTICS = 16
 
 
 class NoNoiseError(Exception):
@@ -44,22 +46,53 @@ class Sampler:
     def __init__(self, objective: Objective, size: float, generator: torch.Generator) -> None:
         self.objective, self._generator = objective, generator
         self._dot = objective.layout.dot
-        self._pool = pool = Pool(list(objective.batches()), objective.sizes, objective.ranks)
-        mixes = batch_statistics_layer(objective.model) is not None
+        self._mixes = batch_statistics_layer(objective.model) is not None
+        batches, ranks = list(objective.batches()), objective.ranks
+        self._plan(Pool(batches, objective.sizes, ranks), size)
+        self.doubt: str | None = None
+        """Why the noise may be far off."""
+        if self._pool.is_by_example and (refusal := self._refusal()):
+            self._plan(Pool(batches, objective.sizes, ranks, may_cut=False), size)
+            self.doubt = (
+                "The noise is taken from the probe's whole batches, so give it many. The model "
+                f"refuses batches of other sizes or orders: {refusal}"
+            )
+        elif self._mixes and self.size < min(size, _SETTLED_STATISTICS):
+            self.doubt = (
+                "The noise may be far too high: under batch norm the probe should hold at least "
+                "two training batches, and better ten."
+            )
+        # A summed loss has this many times the curvature of the mean.
+        self._scale = self.size if objective.loss.is_sum else 1.0
+        self.matrix: Matrix = "hessian" if objective.fault_of("gauss_newton") else "gauss_newton"
+
+    def _plan(self, pool: Pool, size: float) -> None:
+        self._pool, mixes = pool, self._mixes
         # Batch norm takes its statistics on each rank, so each needs its share of a batch.
         self._strata = pool.counts if mixes else [pool.units]
         if not (usable := [count for count in self._strata if count >= 2 + 2 * mixes]):
             raise NoNoiseError(
-                "the probe has too few examples to cut into two batches"
+                "the probe has too few examples to cut into two batches, so pass more of them, "
+                "or raise a callback's probe_batches"
                 if pool.is_by_example
-                else "the probe's examples have no rows to be picked by, so pass several batches"
+                else "the probe's examples cannot be picked by their rows, so pass several batches"
             )
         wanted = round(size / pool.unit_size / len(usable))
         self._units = min(max(wanted, 1 + mixes), min(usable) // 2)
         self.size = self._units * len(usable) * pool.unit_size
-        # A summed loss has this many times the curvature of the mean.
-        self._scale = self.size if objective.loss.is_sum else 1.0
-        self.matrix: Matrix = "hessian" if objective.fault_of("gauss_newton") else "gauss_newton"
+
+    def _refusal(self) -> str | None:
+        """A model may need its loader's batch size, or examples that are sorted by length."""
+        objective, own = self.objective, None
+        try:
+            for batch in self._pool.trials(self._units, may_be_alone=not self._mixes):
+                forward = objective.forward(batch)
+                forward.loss_fn(forward.output, forward.batch.target)
+        except torch.OutOfMemoryError:
+            raise
+        except (RuntimeError, ValueError, IndexError, AssertionError) as error:
+            own = str(error)
+        return next(filter(None, objective.ranks.gather(own)), None)
 
     def pairs(self) -> Iterator[list[Objective | None]]:
         """Disjoint, so that they differ as independent batches do. None has no label."""

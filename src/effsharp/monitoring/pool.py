@@ -16,8 +16,10 @@ class Pool:
     They are numbered through all `ranks`, each of which holds `counts` of them.
     """
 
-    def __init__(self, batches: list[Batch], sizes: list[int], ranks: Ranks = ALONE) -> None:
-        self.is_by_example = all(ranks.each(all(map(_can_be_cut, batches, sizes))))
+    def __init__(
+        self, batches: list[Batch], sizes: list[int], ranks: Ranks = ALONE, may_cut: bool = True
+    ) -> None:
+        self.is_by_example = may_cut and all(ranks.each(all(map(_can_be_cut, batches, sizes))))
         self._stacks = _stacked(batches) if self.is_by_example else batches
         counts = [stack.rows if self.is_by_example else 1 for stack in self._stacks]
         self.counts = list(map(int, ranks.each(sum(counts))))
@@ -35,6 +37,13 @@ class Pool:
             else self._stacks[i]
             for i in owners.unique().tolist()
         ]
+
+    def trials(self, count: int, may_be_alone: bool) -> list[Batch]:
+        """Of the kinds that drawing `count` examples makes, for seeing if a model takes them."""
+        is_spread = len(self._stacks) > 1 or len(self.counts) > 1
+        sizes = (count, 1) if is_spread and may_be_alone else (count,)
+        pairs = ((stack, min(size, stack.rows)) for stack in self._stacks[:1] for size in sizes)
+        return [stack.select(torch.arange(size).flip(0)) for stack, size in pairs]
 
     def draws(self, count: int, generator: torch.Generator) -> Iterator[list[Batch]]:
         """Batches of `count` units without end, from one shuffle after another."""

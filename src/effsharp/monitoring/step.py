@@ -1,17 +1,24 @@
 """A trainer's step from a batch to its loss, as a model."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
+from effsharp.curvature.products.borrowing.holdings import contents
+from effsharp.curvature.products.borrowing.isolation import restore
 from effsharp.curvature.products.forward import LossCall
 from effsharp.curvature.products.losses import BUILT_IN
 from effsharp.curvature.products.trees import tensors_in
 
+_REMEDY = (
+    "effsharp's monitor ran the training step on its probe. probe_data= takes batches as the "
+    "loader gives them, and loss_fn= replaces the step."
+)
 _PRODUCTS = {"mul", "mul_", "__mul__", "__rmul__", "__imul__"}
 _QUOTIENTS = {"div", "div_", "__truediv__", "__itruediv__"}
 
@@ -21,17 +28,28 @@ class Step(nn.Module):
 
     Where the loss is a multiple of one built-in loss, such as a cross-entropy, it gives that call
     instead. Then the denominator is known, and G, as they are for a loss that stands by itself.
+    What `compute` changes in the attributes of `others`, such as the trainer, is undone.
     """
 
-    def __init__(self, module: nn.Module, compute: Callable[[Any], Tensor]) -> None:
+    def __init__(
+        self, module: nn.Module, compute: Callable[[Any], Tensor], others: Sequence[Any]
+    ) -> None:
         super().__init__()
-        self.module, self._compute = module, compute
+        self.module, self._compute, self._others = module, compute, tuple(others)
 
     def forward(self, batch: Any) -> Tensor | LossCall:
-        with _Calls() as calls:
-            loss = self._compute(batch)
-        if not isinstance(loss, Tensor):
-            raise TypeError(f"the training step must give a loss on every batch, got {loss!r}")
+        holders = list(map(vars, self._others))
+        before = [*contents(holders, 1), *contents(v for h in holders for v in h.values())]
+        try:
+            with _Calls() as calls:
+                loss = self._compute(batch)
+            if not isinstance(loss, Tensor):
+                raise TypeError(f"the training step must give a loss, got {loss!r}")
+        except Exception as error:
+            error.add_note(_REMEDY)
+            raise
+        finally:
+            restore(before)
         return calls.found.get((loss, loss._version), loss)
 
 
@@ -45,8 +63,10 @@ class _Calls(TorchFunctionMode):
     ) -> Any:
         scaled = None if kwargs else self._scaled(getattr(func, "__name__", ""), args)
         result = func(*args, **(kwargs := kwargs or {}))
-        if func in BUILT_IN and not any(t.requires_grad for t in tensors_in([args[1:], kwargs])):
-            self.found[result, result._version] = LossCall(partial(func, **kwargs), *args)
+        if func in BUILT_IN and len(args) == 2 and not _needs_gradient(args[1], kwargs):
+            # squeeze() leaves scalars of a batch of one.
+            pair = args if args[0].ndim else map(torch.atleast_1d, args)
+            self.found[result, result._version] = LossCall(partial(func, **kwargs), *pair)
         elif scaled is not None:
             self.found[result, result._version] = scaled
         return result
@@ -62,6 +82,11 @@ class _Calls(TorchFunctionMode):
             return None
         if not (factor := float(constant)) > 0:
             return None
-        is_divided = call.is_divided or name in _QUOTIENTS or factor < 1
+        # A half is that of least squares, and any other fraction is taken for 1/n.
+        is_divided = call.is_divided or name in _QUOTIENTS or 0.5 != factor < 1
         factor = factor if name in _PRODUCTS else 1 / factor
         return replace(call, factor=call.factor * factor, is_divided=is_divided)
+
+
+def _needs_gradient(*parts: Any) -> bool:
+    return any(tensor.requires_grad for tensor in tensors_in(parts))

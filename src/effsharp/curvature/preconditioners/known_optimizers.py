@@ -62,9 +62,10 @@ def step_rules(optimizer: Optimizer) -> list[StepRule]:
     """One for each group. Raises `TypeError` for an optimizer whose step is not known."""
     name = type(optimizer).__name__
     if (describe := _describer(optimizer)) is None:
+        package = type(optimizer).__module__.partition(".")[0]  # several have an Adafactor
         raise TypeError(
-            f"the preconditioner of {name} is not known, or it has none. If its step is linear in "
-            "the gradient, effsharp.register_optimizer can add it."
+            f"the preconditioner of {package}'s {name} is not known, or it has none. If its step "
+            "is linear in the gradient, effsharp.register_optimizer can add it."
         )
     is_sharded = any(is_distributed(p) for group in optimizer.param_groups for p in group["params"])
     if is_sharded and describe in _MIX_WEIGHTS:

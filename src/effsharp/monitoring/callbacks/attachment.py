@@ -2,7 +2,7 @@
 
 import inspect
 from collections import deque
-from collections.abc import Callable, Sized
+from collections.abc import Callable, Sequence, Sized
 from dataclasses import replace
 from typing import Any
 
@@ -11,13 +11,14 @@ import torch.distributed as dist
 from torch import Tensor, nn
 
 from effsharp.curvature.errors import require_count
-from effsharp.curvature.preconditioners.of_optimizers import Optimizers
-from effsharp.curvature.products.batches import Batch, Data, as_batches, with_rows
+from effsharp.curvature.preconditioners.of_optimizers import Optimizers, as_optimizers
+from effsharp.curvature.products.batches import Batch, Data, as_batches
 from effsharp.curvature.products.borrowing.isolation import Isolation
 from effsharp.curvature.products.layers import batch_statistics_layer
 from effsharp.curvature.products.losses import LossFunction
 from effsharp.curvature.ranks import Ranks
 from effsharp.monitoring.assessment import Row
+from effsharp.monitoring.callbacks.counting import ExampleCounter
 from effsharp.monitoring.callbacks.probe_choice import probe_batches
 from effsharp.monitoring.monitor import Monitor
 from effsharp.monitoring.step import Step
@@ -64,14 +65,19 @@ class Attachment:
         log: Callable[[int, Row], None],
         *,
         prepare: Callable[[Any], Any] = lambda batch: batch,
+        others: Sequence[Any],
         is_parallel: bool,
         **found: Any,
     ) -> Monitor:
-        """`prepare` takes a batch from the loader to `step`. `found` are options for `Monitor`."""
+        """`prepare` takes a batch from the loader to `step`, which is to leave `others` unchanged.
+
+        `found` are options for `Monitor`.
+        """
         self._detach()
         found["group"] = dist.group.WORLD if is_parallel else None
         options = found | self._options
         self._loader, self._ranks = loader, Ranks(options["group"])
+        self._counter = ExampleCounter(loader)
         device = next(module.parameters()).device
         with self._ranks.together(), (quiet := Isolation([], device, torch.float32)):
             quiet.reseed(options.get("seed", 0))
@@ -94,9 +100,8 @@ class Attachment:
         else:
             options["examples"] = lambda inputs, _: self._examples(*inputs)
             steps = [Batch((batch,), batch) for batch in probe]
-            self.monitor = Monitor(
-                Step(module, step), lambda loss, _: loss, steps, optimizers, **options
-            )
+            model = Step(module, step, [*others, *as_optimizers(optimizers)])
+            self.monitor = Monitor(model, lambda loss, _: loss, steps, optimizers, **options)
         return self.monitor
 
     def _detach(self) -> None:
@@ -106,6 +111,7 @@ class Attachment:
     def _note_batch(self, batch: Any, accumulated: int) -> None:
         """A batch is about to train. Each rank averages `accumulated` of them into a step."""
         assert self.monitor is not None
+        self._counter.learn(batch)
         self._sizes.append(self._examples(batch))
         parts = accumulated * self._ranks.size
         found = {"batch_size": max(self._sizes) * parts, "parts": parts}
@@ -121,7 +127,5 @@ class Attachment:
 
     def _examples(self, batch: Any) -> int:
         if (count := self._options.get("examples")) is None:
-            return len(with_rows(batch)[0])
-        if self._loss_fn is None:
-            return count(batch, None)
+            return self._counter(batch)
         return count((pair := Batch.of(batch)).inputs, pair.target)

@@ -11,8 +11,7 @@ from torch import Tensor
 from transformers import Trainer, TrainerCallback
 from transformers.trainer_pt_utils import LabelSmoother
 
-from effsharp.curvature.products.borrowing.holdings import contents
-from effsharp.curvature.products.borrowing.isolation import restore
+from effsharp.curvature.errors import warn
 from effsharp.curvature.products.borrowing.kernels import shadow
 from effsharp.monitoring.assessment import BLANK_ROW, Row
 from effsharp.monitoring.callbacks.attachment import PREFIX, Attachment
@@ -30,6 +29,11 @@ class HuggingFaceMonitor(Attachment, TrainerCallback):
         trainer = _calling_trainer()
         if trainer.is_deepspeed_enabled:
             raise ValueError("HuggingFaceMonitor does not support DeepSpeed. DDP and FSDP2 work.")
+        if self._loss_fn is None and type(trainer).training_step is not Trainer.training_step:
+            warn(
+                f"HuggingFaceMonitor measures compute_loss, and {type(trainer).__name__} has a "
+                "training_step of its own. If that trains on another loss, pass it as loss_fn=."
+            )
         trainer.model.train()  # as its first step is about to
         monitor = self._attach(
             trainer.model,
@@ -37,6 +41,7 @@ class HuggingFaceMonitor(Attachment, TrainerCallback):
             given["train_dataloader"],
             partial(_loss, trainer),
             partial(self._log, trainer),
+            others=[trainer, trainer.state, trainer.control],
             is_parallel=args.world_size > 1,
             clip=args.max_grad_norm if args.max_grad_norm > 0 else None,
             reduction=partial(_labels, trainer),
@@ -90,8 +95,7 @@ def _loss(trainer: Any, batch: Mapping[str, Any]) -> Tensor:
     if (is_added := getattr(trainer, "loss_is_scaled_for_ga", None)) is None:
         is_added = has_function or items is not None
     with ExitStack() as stack:
-        # Subclasses collect their metrics there.
-        stack.callback(restore, list(contents(vars(trainer).values())))
+        shadow(stack, trainer, "log", lambda *_, **__: None)
         if type(smoother := trainer.label_smoother) is LabelSmoother:
             shadow(stack, trainer, "label_smoother", partial(_smoothed, smoother))
         loss = trainer.compute_loss(trainer.model, dict(batch), num_items_in_batch=items)

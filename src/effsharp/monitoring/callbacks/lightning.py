@@ -9,7 +9,9 @@ from importlib.util import find_spec
 from typing import Any
 
 from torch import Tensor
+from torch.optim.lr_scheduler import LRScheduler
 
+from effsharp.curvature.products.borrowing.holdings import held_by
 from effsharp.curvature.products.borrowing.kernels import shadow
 from effsharp.monitoring.assessment import Row
 from effsharp.monitoring.callbacks.attachment import Attachment
@@ -41,6 +43,7 @@ class LightningMonitor(Attachment, *_CALLBACKS):  # type: ignore[misc]
             partial(_loss, module),
             partial(_log, trainer),
             prepare=prepare,
+            others=[trainer, *filter(_is_scheduler, held_by(trainer.lr_scheduler_configs))],
             is_parallel=trainer.world_size > 1,
             clip=(by_norm and trainer.gradient_clip_val) or None,
         )
@@ -87,9 +90,14 @@ def _loss(module: Any, batch: Any) -> Tensor:
     with ExitStack() as stack:
         for name in ("log", "log_dict"):
             shadow(stack, module, name, lambda *_, **__: None)
-        # Not batch 0, on which steps like to save pictures.
-        output = module.training_step(batch, *[1] * takes_index)
+        # Batch 0 comes last, as steps like to save pictures on it. A step may skip a batch.
+        outputs = (module.training_step(batch, *[index] * takes_index) for index in (1, 2, 0))
+        output: Any = next((each for each in outputs if each is not None), None)
     return output["loss"] if isinstance(output, Mapping) else output
+
+
+def _is_scheduler(candidate: Any) -> bool:
+    return isinstance(candidate, LRScheduler)
 
 
 def _log(trainer: Any, step: int, metrics: Row) -> None:

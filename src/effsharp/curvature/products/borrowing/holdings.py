@@ -2,8 +2,8 @@
 
 import random
 from collections import defaultdict, deque
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from types import ModuleType
 from typing import Any
 
@@ -28,18 +28,37 @@ def held_by(owner: Any) -> list[Any]:
     return list(found.values())
 
 
-@contextmanager
-def generators_rewound(owner: Any) -> Iterator[None]:
+def generators_among(values: Iterable[Any]) -> list[Any]:
+    kinds = torch.Generator, np.random.RandomState, random.Random
+    found = (each.bit_generator if type(each) is np.random.Generator else each for each in values)
+    return [g for g in found if type(g) in kinds or isinstance(g, np.random.BitGenerator)]
+
+
+def generators_rewound(owner: Any) -> AbstractContextManager[None]:
     """Afterwards the generators that `owner` holds are as they were."""
+    return rewound(generators_among(held_by(owner)))
+
+
+@contextmanager
+def rewound(generators: Iterable[Any]) -> Iterator[None]:
     with ExitStack() as stack:
-        for each in held_by(owner):
-            if type(each) in (torch.Generator, np.random.RandomState):
-                stack.callback(each.set_state, each.get_state())
-            elif isinstance(each, np.random.BitGenerator):
+        for each in generators:
+            if isinstance(each, np.random.BitGenerator):
                 stack.callback(setattr, each, "state", each.state)
-            elif type(each) is random.Random:
+            elif isinstance(each, random.Random):
                 stack.callback(each.setstate, each.getstate())
+            else:
+                stack.callback(each.set_state, each.get_state())
         yield
+
+
+def reseed(generator: Any, seed: int) -> None:
+    if isinstance(generator, torch.Generator):
+        generator.manual_seed(seed)
+    elif isinstance(generator, np.random.BitGenerator):
+        generator.state = type(generator)(seed % 2**32).state
+    else:
+        generator.seed(seed % 2**32)
 
 
 def contents(values: Any, depth: int = 3) -> Iterator[tuple[Any, Any]]:

@@ -14,7 +14,12 @@ from torch.nn.modules import module as all_modules
 from torch.nn.utils.parametrizations import _SpectralNorm
 from torch.nn.utils.spectral_norm import SpectralNorm
 
-from effsharp.curvature.products.borrowing.holdings import contents
+from effsharp.curvature.products.borrowing.holdings import (
+    contents,
+    generators_among,
+    reseed,
+    rewound,
+)
 from effsharp.curvature.products.borrowing.kernels import override, plain_kernels
 from effsharp.curvature.products.borrowing.parallel import unplug
 from effsharp.curvature.products.borrowing.shards import ShardedLayout
@@ -23,6 +28,7 @@ from effsharp.curvature.vectors import is_distributed, local
 # Each module's attributes and buffers: where they are kept, and what they were.
 State = list[tuple[Any, Any]]
 IS_MEASURING = ContextVar("is_measuring", default=False)
+_HELD_STRIDE = 7_368_787
 _TORCHS_OWN = frozenset(vars(nn.Module()))
 
 
@@ -74,6 +80,7 @@ class Isolation:
         self._generators = [torch.default_generator]
         if device.type == "cuda":
             self._generators.append(torch.cuda.default_generators[device.index])
+        self._held = generators_among(self._attributes())
         self._depth = 0
         self._stack = ExitStack()
         self._entry_state: State = []
@@ -120,6 +127,8 @@ class Isolation:
         """Make the shuffling, augmentation and dropout that follow a function of `seed`."""
         for generator in self._generators:
             generator.manual_seed(seed)
+        for index, generator in enumerate(self._held, 1):
+            reseed(generator, seed + index * _HELD_STRIDE)
         random.seed(seed)
         np.random.seed(seed % 2**32)  # noqa: NPY002 - the global generator is the one to freeze
 
@@ -127,8 +136,7 @@ class Isolation:
     def same_draws(self) -> Iterator[None]:
         """What follows this block draws the random numbers that the block has drawn."""
         with ExitStack() as stack:
-            for generator in self._generators:
-                stack.callback(generator.set_state, generator.get_state())
+            stack.enter_context(rewound([*self._generators, *self._held]))
             stack.callback(random.setstate, random.getstate())
             stack.callback(np.random.set_state, np.random.get_state())  # noqa: NPY002
             yield
@@ -137,8 +145,7 @@ class Isolation:
         holders: list[Any] = [
             h for module in self._modules for h in (vars(module), module._buffers)
         ]
-        added = (v for m in self._modules for k, v in vars(m).items() if k not in _TORCHS_OWN)
-        return [*((holder, dict(holder)) for holder in holders), *contents(added)]
+        return [*((holder, dict(holder)) for holder in holders), *contents(self._attributes())]
 
     def lend_state(self) -> None:
         """Before a pass: put back the state at entry, with copies of what the pass may update."""
@@ -154,6 +161,9 @@ class Isolation:
             for name, value in content.items():
                 if isinstance(value, Tensor) and not value.requires_grad:
                     holder[name] = self._copy(value)
+
+    def _attributes(self) -> Iterator[Any]:
+        return (v for m in self._modules for k, v in vars(m).items() if k not in _TORCHS_OWN)
 
     def _copy(self, tensor: Tensor) -> Tensor:
         return tensor.to(self._working_dtype(tensor), copy=True)

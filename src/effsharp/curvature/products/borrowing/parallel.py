@@ -49,7 +49,8 @@ def _refusing(name: str, method: Any, applies: Callable[[], bool]) -> Callable[.
         if applies() and group.size() > 1:
             raise ValueError(
                 f"the model, the loss or the data loader starts a collective ({name}), which the "
-                "other ranks would not join. Measure a loss without it, or list(loader)."
+                "other ranks would not join. Measure a loss without it (in a trainer, "
+                "pass loss_fn=), or list(loader)."
             )
         return method.__get__(group)(*args, **kwargs)
 
