@@ -17,15 +17,15 @@ from torch import Tensor, nn
 LOSS = nn.CrossEntropyLoss()
 
 
-def mnist(examples: int) -> tuple[Tensor, Tensor]:
+def mnist(examples: int, split: str = "train") -> tuple[Tensor, Tensor]:
     folder = Path(os.environ.get("EFFSHARP_DATA", "data")) / "MNIST" / "raw"
 
     def read(name: str, header_size: int) -> Tensor:
         content = bytearray(gzip.decompress((folder / name).read_bytes()))
         return torch.frombuffer(content, dtype=torch.uint8, offset=header_size)
 
-    images = read("train-images-idx3-ubyte.gz", 16).view(-1, 784)
-    labels = read("train-labels-idx1-ubyte.gz", 8).long()
+    images = read(f"{split}-images-idx3-ubyte.gz", 16).view(-1, 784)
+    labels = read(f"{split}-labels-idx1-ubyte.gz", 8).long()
     chosen = torch.randperm(len(labels), generator=torch.Generator().manual_seed(0))[:examples]
     return images[chosen] / 255, labels[chosen]
 

@@ -235,7 +235,8 @@ def _twin(optimizer: Optimizer, shared: list[Any], factor: float) -> Optimizer:
 
 def _required_arguments(function: Callable[..., Any]) -> int:
     """None for most steps, a closure for L-BFGS, and a batch's inputs and target for ours."""
+    parameters = inspect.signature(function).parameters.values()
     return sum(
-        p.default is p.empty and p.kind is p.POSITIONAL_OR_KEYWORD
-        for p in inspect.signature(function).parameters.values()
+        (p.default is p.empty or p.name == "y") and p.kind is p.POSITIONAL_OR_KEYWORD
+        for p in parameters
     )

@@ -124,6 +124,15 @@ def test_probes_leave_no_trace_on_a_method_that_draws_random_numbers():
     )
 
 
+@pytest.mark.parametrize("loss", ["mse", "half_squares"])
+def test_gauss_newton_needs_no_setting(loss):
+    probes = {"effective_sharpness": {}, "stability": {}}
+    records = run(optimizer={"name": "gauss_newton"}, loss=loss, steps=7, probes=probes).records
+    assert records["training"]["loss"][-1] < 1e-6 * records["training"]["loss"][0]
+    # At an exact fit H = G, and a full batch's metric is G itself.
+    assert records["effective_sharpness"]["s_eff"] == pytest.approx([1], abs=0.05)
+
+
 @pytest.mark.parametrize(("damping", "chaotic"), [(1e-3, True), (1e-1, False)])
 def test_reruns_tell_chaos_from_stability(damping, chaotic):
     optimizer = {"name": "spgd", "lr": LR, "damping": damping}

@@ -92,7 +92,9 @@ def test_models_and_losses_that_do_not_fit():
         SGN(model, form="diagonal")
     with pytest.raises(ValueError, match='reduction="sum"'):
         SGN(model, loss_fn=nn.MSELoss())
-    with pytest.raises(ValueError, match=r"model's output must have one value .* got \(4, 2\)"):
+    with pytest.raises(
+        ValueError, match=r"target must have the output's shape \(4, 2\), got \(4,\)"
+    ):
         SGN(nn.Linear(3, 2).double()).step(*batch)
     with pytest.raises(ValueError, match="only through the model's output"):
         SGN(model, loss_fn=lambda f, y: f @ y + model.readout.weight.sum()).step(*batch)

@@ -2,7 +2,8 @@
 
 The fast path takes them all from one backward pass, layer by layer. It assumes that examples
 do not interact and that weights are used only through their layers, so each result is checked
-against autograd. When it does not fit, every example gets a backward pass of its own.
+against autograd. When it does not fit, `matmul_rows` may, and otherwise every example gets a
+backward pass of its own.
 """
 
 import math
@@ -14,6 +15,7 @@ from torch import Tensor, nn
 from effsharp.curvature.backward import pull_back
 from effsharp.curvature.errors import NonFiniteError
 from effsharp.curvature.memory import require_memory
+from effsharp.curvature.preconditioners.matmul_rows import MatmulRows
 from effsharp.curvature.preconditioners.rows import Block, Outer, Rows, Stored
 from effsharp.curvature.products.graph import Graph
 from effsharp.curvature.products.layers import LayerCall, batch_statistics_layer, own_parameters
@@ -27,26 +29,27 @@ class CoupledLossError(ValueError):
     """The loss is not a sum of terms that each depend on one example's output."""
 
 
+class NonConvexLossError(ValueError):
+    """The loss has negative curvature in the model's output."""
+
+
 def empirical_fisher_rows(graph: Graph) -> Iterator[Rows]:
     """One row per example, with F = RᵀR."""
     residuals, penalty = graph.shares
     scale = math.sqrt(graph.fisher_scale)
     shift = None if penalty is None else scale * penalty
-    return _example_rows(graph, [scale * r for r in residuals], shift)
+    return example_rows(graph, [scale * r for r in residuals], shift)
 
 
 def gauss_newton_rows(graph: Graph) -> Iterator[Rows]:
     """One row per example and output, with G = RᵀR."""
     for column in output_hessian_roots(graph):
-        yield from _example_rows(graph, column)
+        yield from example_rows(graph, column)
 
 
-def jacobian_rows(graph: Graph) -> Iterator[Rows]:
-    """One row per example: the gradient of the sum of its outputs."""
-    return _example_rows(graph, [torch.ones_like(graph.by_example(f)) for f in graph.outputs])
-
-
-def output_hessian_roots(graph: Graph) -> Iterator[Sequence[Tensor]]:
+def output_hessian_roots(
+    graph: Graph, remedy: str = "Use the empirical Fisher, or an optimizer as the preconditioner."
+) -> Iterator[Sequence[Tensor]]:
     """Cotangents u¹, u², … with Σₖ uᵢᵏuᵢᵏᵀ = ∂²L/∂fᵢ² for each example i."""
     if not all(map(graph.has_rows_by_example, graph.outputs)):
         raise CoupledLossError("the model's outputs cannot be divided among the examples")
@@ -56,7 +59,7 @@ def output_hessian_roots(graph: Graph) -> Iterator[Sequence[Tensor]]:
         32 * graph.size * width**2,
         layout.device,
         f"the loss's second derivatives in {width:,} outputs per example",
-        "Use the empirical Fisher, or an optimizer as the preconditioner.",
+        remedy,
     )
 
     def curvature(tangent: Tensor) -> Tensor:
@@ -78,7 +81,7 @@ def output_hessian_roots(graph: Graph) -> Iterator[Sequence[Tensor]]:
     eps = torch.finfo(layout.dtype).eps
     rounding = max(math.sqrt(eps) * values.abs().max().item(), 32 * eps / graph.fisher_scale)
     if values.min() < -rounding:
-        raise ValueError(
+        raise NonConvexLossError(
             "the loss is not convex in the model's output, so G is not positive semidefinite. "
             "Use the empirical Fisher."
         )
@@ -87,10 +90,11 @@ def output_hessian_roots(graph: Graph) -> Iterator[Sequence[Tensor]]:
         yield root.split(widths, dim=1)
 
 
-def _example_rows(
+def example_rows(
     graph: Graph, cotangents: Sequence[Tensor], shift: Tensor | None = None
 ) -> Iterator[Rows]:
-    layout = graph.layout
+    """Jᵢᵀuᵢ + `shift` for each example i, in chunks. Each cotangent has a row for each."""
+    layout, by_products = graph.layout, True
     signals = _layer_signals(graph, cotangents)
     stored = layout.size
     if shift is None:
@@ -101,9 +105,16 @@ def _example_rows(
             step = max(1, _CHUNK_BYTES // (layout.dtype.itemsize * max(stored, 1)))
             chunk = slice(done, min(done + step, graph.size))
             if signals:
-                rows = _checked_layer_rows(graph, cotangents, signals, chunk)
+                rows = _checked(graph, cotangents, _layer_rows(graph, signals, chunk), chunk)
                 if rows is None:
-                    signals, stored = [], layout.size
+                    signals, stored = [], 2 * layout.size
+                    continue
+                progress.advance(rows.count)
+            elif by_products:
+                products = MatmulRows(graph, cotangents)
+                found = products.rows(chunk) if products.pays else None
+                if (rows := _checked(graph, cotangents, found, chunk)) is None:
+                    by_products, stored = False, layout.size
                     continue
                 progress.advance(rows.count)
             else:
@@ -151,9 +162,7 @@ def _factored(signals: Signals) -> list[LayerCall]:
     return [c for c, _ in signals if _is_plain_linear(c) and uses.count(id(c.layer.weight)) == 1]
 
 
-def _checked_layer_rows(
-    graph: Graph, cotangents: Sequence[Tensor], signals: Signals, chunk: slice
-) -> Rows | None:
+def _layer_rows(graph: Graph, signals: Signals, chunk: slice) -> Rows | None:
     blocks: dict[Tensor, Block] = {}
     for call, slope in signals:
         try:
@@ -165,11 +174,19 @@ def _checked_layer_rows(
             blocks[parameter] = Stored(earlier.dense() + block.dense()) if earlier else block
     count = chunk.stop - chunk.start
     zero = graph.loss.new_zeros(())
-    rows = Rows(
+    return Rows(
         [blocks.get(p) or Stored(zero.expand(count, p.numel())) for p in graph.layout.parameters]
     )
+
+
+def _checked(
+    graph: Graph, cotangents: Sequence[Tensor], rows: Rows | None, chunk: slice
+) -> Rows | None:
+    """The rows, if a random sum of them is what autograd finds."""
+    if rows is None:
+        return None
     weights = torch.zeros(graph.size, 1, dtype=torch.float64, device=graph.layout.device)
-    weights[chunk] = _probe(graph, count, 1)
+    weights[chunk] = _probe(graph, rows.count, 1)
     expected = graph.vjp([u * weights for u in cotangents])
     return rows if _agree(graph, rows.combine(weights[chunk, 0]), expected) else None
 

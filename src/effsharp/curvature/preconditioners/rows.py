@@ -132,11 +132,15 @@ class Rows:
             block.add_gram(gram)
         return gram
 
+    def pieces(self, least: int = 256) -> Iterator[Tensor]:
+        """R itself, some rows at a time."""
+        step = max(least, _WIDENED_ENTRIES // sum(self.widths))
+        for start in range(0, self.count, step):
+            yield torch.cat([b.dense(start, start + step).double() for b in self.blocks], dim=1)
+
     def add_outer_products(self, matrix: Tensor) -> None:
         """matrix += RᵀR."""
-        step = max(256, _WIDENED_ENTRIES // len(matrix))
-        for start in range(0, self.count, step):
-            piece = torch.cat([b.dense(start, start + step).double() for b in self.blocks], dim=1)
+        for piece in self.pieces():
             matrix.addmm_(piece.T, piece)
 
 

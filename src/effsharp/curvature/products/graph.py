@@ -1,5 +1,6 @@
 """The autograd graph of one batch, and its products with H, G and the empirical Fisher."""
 
+import copy
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -122,6 +123,18 @@ class Graph:
     def outputs(self) -> list[Tensor]:
         """The tensors through which the loss depends on the model."""
         return self._cut[0]
+
+    @property
+    def slopes(self) -> list[Tensor]:
+        """∂L/∂f for each of the `outputs`."""
+        return self._cut[1]
+
+    def only(self, index: int) -> "Graph":
+        """For the Jacobian of one of the `outputs`, each of whose rows counts as an example."""
+        part, (outputs, slopes, _) = copy.copy(self), self._cut
+        vars(part).pop("_transpose", None)
+        part.size, part._cut = len(outputs[index]), ([outputs[index]], [slopes[index]], None)
+        return part
 
     def matching_outputs(self, other: Forward) -> list[Tensor]:
         """The same tensors of another pass over this batch, outside its graph."""

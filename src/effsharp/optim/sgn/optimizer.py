@@ -8,7 +8,6 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.optim import Optimizer
 
 from effsharp.curvature.errors import (
     NonFiniteError,
@@ -20,13 +19,14 @@ from effsharp.curvature.errors import (
 from effsharp.curvature.products.borrowing.isolation import substituted
 from effsharp.curvature.products.losses import LossFunction
 from effsharp.curvature.solvers.preconditioner import Preconditioner
-from effsharp.curvature.vectors import Layout, trainable
-from effsharp.optim.sgn.jacobian import linearise
+from effsharp.curvature.vectors import Layout
+from effsharp.optim.sgn.jacobian import Jacobian
 from effsharp.optim.sgn.metric import ExactMetric, Metric
 from effsharp.optim.sgn.projection import project
-from effsharp.optim.sgn.regression import checked_batch, loss_and_slopes, require_summed
+from effsharp.optim.sgn.regression import checked_target, loss_and_slopes, require_summed
 from effsharp.optim.sgn.row_store import RowStore
 from effsharp.optim.sgn.sketch import SketchedMetric
+from effsharp.optim.whole_model import WholeModelOptimizer, checked_batch, set_weights
 
 FORMS = ("auto", "dense", "low_rank", "sketch")
 _FIXED = ("damping", "form", "sketch_size", "memory_limit")
@@ -42,18 +42,18 @@ class _Path:
     steps: int
 
 
-class SGN(Optimizer):
+class SGN(WholeModelOptimizer):
     """w ← π(w − ηH⁻¹Jᵀℓ′), where H = λI + αΣJᵀJ sums over this batch and all before it.
 
-    J is the Jacobian of the model's outputs, one per example. The loss is summed over the batch.
+    J is the Jacobian of the model's outputs. The loss is summed over the batch.
     Only η/α and λ/α affect the iterates.
 
     Args:
         lr, alpha, damping: η, α and λ.
         radius: π is the projection, in H's norm, onto the ball of this radius about the weights
             at the first step. With `None` there is no projection.
-        loss_fn: `loss_fn(output, target)` for two vectors, giving each example's loss or their
-            sum. The default is half the squared error.
+        loss_fn: `loss_fn(output, target)` giving each example's loss or their sum. For one
+            output it gets two vectors. The default is half the squared error.
         form: How H is held: exactly as "dense" or "low_rank", or approximately as a "sketch".
             "auto" is low-rank until there are as many rows as weights, and then dense.
         sketch_size: The number of directions that a sketch keeps.
@@ -61,6 +61,7 @@ class SGN(Optimizer):
     """
 
     _averaging = False
+    _saved = "_loss_fn", "_fixed", "_path"
 
     def __init__(
         self,
@@ -75,42 +76,33 @@ class SGN(Optimizer):
         sketch_size: int = 32,
         memory_limit: float = 2e9,
     ) -> None:
-        if not isinstance(model, nn.Module):
-            raise TypeError(f"SGN takes the model itself, got {type(model).__name__}")
         require_positive(lr=lr, alpha=alpha, damping=damping, memory_limit=memory_limit)
         require_positive(radius=1 if radius is None else radius)
         require_choice("form", form, FORMS)
         require_count(sketch_size=sketch_size)
         require_summed(loss_fn)
-        self._model, self._loss_fn = model, loss_fn
+        self._loss_fn = loss_fn
         self._fixed: dict[str, Any] = dict(
             zip(_FIXED, (damping, form, sketch_size, memory_limit), strict=True)
         )
         self._path: _Path | None = None
-        defaults = {"lr": lr, "alpha": alpha, "radius": radius, **self._fixed}
-        super().__init__(Layout(trainable(model)).parameters, defaults)
-
-    def __getstate__(self) -> dict[str, Any]:
-        names = ("_model", "_loss_fn", "_fixed", "_path")
-        return {name: getattr(self, name) for name in names} | super().__getstate__()
-
-    def add_param_group(self, param_group: dict[str, Any]) -> None:
-        if self.param_groups:
-            raise ValueError("SGN's metric spans all of its weights, so it has one parameter group")
-        super().add_param_group(param_group)
+        super().__init__(model, {"lr": lr, "alpha": alpha, "radius": radius, **self._fixed})
 
     def step(self, x: Any, y: Tensor) -> Tensor:  # type: ignore[override]
         """Take one step on a batch, and return its loss before the update."""
         lr, alpha, radius = self._step_settings()
         layout, damping = self._layout(), self._fixed["damping"]
-        target = checked_batch(x, y)
-        outputs, jacobian = linearise(self._model, x, layout)
-        loss, slopes = loss_and_slopes(self._loss_fn, outputs, target, layout.parameters)
+        jacobian = Jacobian(self._model, checked_batch(x, y).inputs, layout)
+        target = checked_target(y, jacobian.output, self._loss_fn)
+        loss, slopes = loss_and_slopes(self._loss_fn, jacobian.output, target, layout.parameters)
+        # A sketch shrinks by its number of rows, which must pass its size as the batch's would.
+        may_reduce = self._fixed["form"] != "sketch" or layout.size > 2 * self._fixed["sketch_size"]
+        block, slopes = jacobian.with_slopes(slopes, may_reduce)
         with torch.no_grad():
             weights = layout.flatten(layout.parameters)
             path = self._path or _Path(_identity(layout, self._fixed), weights, layout.zeros(), 0)
             scale = math.sqrt(alpha / damping)
-            metric, direction = path.metric.extended(jacobian.mul_(scale), slopes)
+            metric, direction = path.metric.extended(block.mul_(scale), slopes)
             moved = torch.add(weights, direction, alpha=-lr / (damping * scale))
             distance = torch.dist(moved, path.centre).item()
             if radius is not None and radius < distance < math.inf:
@@ -119,8 +111,7 @@ class SGN(Optimizer):
             if not (math.isfinite(distance) and moved.abs().max() <= largest):
                 raise NonFiniteError("the step is not finite: training has diverged")
             self._path = _Path(metric.settled(), path.centre, path.total + weights, path.steps + 1)
-            for p, part in zip(layout.parameters, layout.split(moved), strict=True):
-                p.copy_(part)
+            set_weights(layout, moved)
         return loss
 
     @property
@@ -164,16 +155,12 @@ class SGN(Optimizer):
         layout, path = self._layout(), None
         fixed = {name: state_dict["param_groups"][0][name] for name in _FIXED}
         if (saved := state_dict["path"]) is not None:
-            if (size := len(saved["centre"])) != layout.size:
-                raise ValueError(f"the state is of {size:,} weights, the model has {layout.size:,}")
+            self._require_size(len(saved["centre"]))
             centre, total = (saved[k].to(layout.device, copy=True) for k in ("centre", "total"))
             metric = _identity(layout, fixed).restored(saved["metric"])
             path = _Path(metric, centre, total, saved["steps"])
         super().load_state_dict(state_dict)
         self._fixed, self._path = fixed, path
-
-    def _layout(self) -> Layout:
-        return Layout(self.param_groups[0]["params"], torch.float64)
 
     def _so_far(self, wanted: str) -> _Path:
         if self._path is None:
@@ -188,8 +175,7 @@ class SGN(Optimizer):
         for name, value in self._fixed.items():
             if group[name] != value:
                 raise ValueError(f"{name} is part of the metric, and cannot change from {value!r}")
-        if not all(p.requires_grad for p in group["params"]):
-            raise ValueError("a weight was frozen after SGN was made: make a new optimizer")
+        self._require_trainable()
         radius = group["radius"]
         require_non_negative(lr=group["lr"])
         require_positive(alpha=group["alpha"], radius=1 if radius is None else radius)

@@ -1,4 +1,4 @@
-"""The batch and the loss of a regression step, checked before anything changes."""
+"""The target and the loss of SGN's step, checked before anything changes."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,10 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from effsharp.curvature.errors import NonFiniteError, require_finite_loss
-from effsharp.curvature.products.batches import Batch
+from effsharp.curvature.errors import require_finite_loss
 from effsharp.curvature.products.losses import Loss, LossFunction
-from effsharp.curvature.products.trees import tensors_in
 from effsharp.optim.sgn.jacobian import one_per_example
 
 
@@ -21,17 +19,17 @@ def require_summed(loss_fn: LossFunction | None) -> None:
         )
 
 
-def checked_batch(x: Any, y: Any) -> Tensor:
-    """The target as a vector."""
-    size = Batch.of((x, y)).rows
-    if size == 0:
-        raise ValueError("the batch is empty")
-    target = one_per_example(y, size, "the target")
-    # An infinite input would pass through tanh to a finite loss.
-    for name, tensors in (("inputs", tensors_in(x)), ("targets", [target])):
-        if not all(tensor.isfinite().all() for tensor in tensors):
-            raise NonFiniteError(f"the {name} of the batch are not finite")
-    return target.detach()
+def checked_target(y: Any, output: Tensor, loss_fn: LossFunction | None) -> Tensor:
+    """A vector for one output. For several, it has their shape, or holds class numbers."""
+    if output.ndim == 1 or not isinstance(y, Tensor):
+        return one_per_example(y, len(output), "the target").detach()
+    takes_labels = loss_fn is not None and not y.is_floating_point()
+    if y.shape != output.shape and not (takes_labels and y.shape[:1] == output.shape[:1]):
+        raise ValueError(
+            f"the target must have the output's shape {tuple(output.shape)}, got {tuple(y.shape)}. "
+            'Class numbers need loss_fn=nn.CrossEntropyLoss(reduction="sum").'
+        )
+    return y.detach()
 
 
 def loss_and_slopes(
@@ -40,14 +38,17 @@ def loss_and_slopes(
     """Σℓ(φᵢ, yᵢ), and each ℓ′(φᵢ, yᵢ) in float64."""
     if loss_fn is None:
         slopes = outputs.double() - target.double()
-        loss = (slopes @ slopes / 2).to(torch.promote_types(outputs.dtype, torch.float32))
+        loss = (slopes.flatten() @ slopes.flatten() / 2).to(
+            torch.promote_types(outputs.dtype, torch.float32)
+        )
     else:
         with torch.enable_grad():
             outputs = outputs.detach().requires_grad_()
-            losses = loss_fn(outputs, target.to(outputs.dtype))
+            is_labels = outputs.ndim > 1 and target.shape != outputs.shape
+            losses = loss_fn(outputs, target if is_labels else target.to(outputs.dtype))
             if not (isinstance(losses, Tensor) and losses.requires_grad):
                 raise ValueError("loss_fn must return a tensor that depends on the output")
-            if losses.ndim:
+            if losses.ndim and outputs.ndim == 1:
                 losses = one_per_example(losses, len(outputs), "the loss, unless it is a sum,")
             loss = losses.sum()
             slopes, *direct = torch.autograd.grad(loss, [outputs, *weights], allow_unused=True)

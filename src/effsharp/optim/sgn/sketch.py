@@ -66,10 +66,15 @@ class SketchedMetric:
 
     def _shrunk(self) -> tuple[RowStore, Tensor, float]:
         rows, kept = self.store.rows, self.size
-        values, vectors = torch.linalg.eigh(self.gram)
-        floor = max(values[-kept - 1].item(), 0.0)
-        values, vectors = values[-kept:], vectors[:, -kept:]
-        mixing = vectors * torch.where(values > floor, 1 - floor / values, 0).sqrt()
+        mixing, floor = frequent_directions(self.gram, kept)
         storage = allocate(2 * kept, rows.shape[1], rows.device, self.memory_limit)
         torch.mm(mixing.T, rows, out=storage[:kept])
         return RowStore(storage, kept), mixing.T @ self.gram @ mixing, self.shed + floor
+
+
+def frequent_directions(gram: Tensor, kept: int) -> tuple[Tensor, float]:
+    """W and δ, from SSᵀ, such that the `kept` rows T = WᵀS have 0 ⪯ SᵀS − TᵀT ⪯ δI."""
+    values, vectors = torch.linalg.eigh(gram)
+    floor = max(values[-kept - 1].item(), 0.0)
+    values, vectors = values[-kept:], vectors[:, -kept:]
+    return vectors * torch.where(values > floor, 1 - floor / values, 0).sqrt(), floor

@@ -1,0 +1,1 @@
+"""Gauss–Newton with a fading memory and adaptive damping."""

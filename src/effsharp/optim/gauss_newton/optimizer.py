@@ -1,0 +1,202 @@
+"""Gauss–Newton steps with a metric that remembers earlier batches."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from effsharp.curvature.errors import (
+    NonFiniteError,
+    require_choice,
+    require_count,
+    require_non_negative,
+    require_positive,
+)
+from effsharp.curvature.products.batches import Batch
+from effsharp.curvature.products.losses import Loss, LossFunction, Reduction
+from effsharp.curvature.solvers.preconditioner import Preconditioner
+from effsharp.optim.gauss_newton.factor import Factor
+from effsharp.optim.gauss_newton.memory import (
+    Metric,
+    ResidualSpace,
+    Sketch,
+    Solve,
+    WeightSpace,
+    restored,
+)
+from effsharp.optim.gauss_newton.search import search
+from effsharp.optim.gauss_newton.trial import ResidualModel, Residuals, Trial, mean_squares
+from effsharp.optim.whole_model import WholeModelOptimizer, checked_batch
+
+FORMS = ("auto", "dense", "low_rank")
+# Up to this many weights, a dense memory costs too little to give any of it up.
+_SMALL_MODEL = 2048
+# The memory lengthens by a batch in this many steps.
+_STEPS_PER_BATCH = 50
+# It forgets nothing until it holds this many rows for each weight.
+_ROWS_PER_WEIGHT = 4
+_RELAXATION = 3
+
+
+@dataclass(frozen=True)
+class _State:
+    """Of the latest step."""
+
+    metric: Metric
+    damping: float
+    loss: float
+    """Its batch's, after the step."""
+    examples: int
+    steps: int
+
+
+@dataclass(frozen=True)
+class _Inverse:
+    inverse: Solve
+
+    def solve(self, vector: Tensor) -> Tensor:
+        return self.inverse(vector.double())
+
+
+class GaussNewton(WholeModelOptimizer):
+    """θ ← θ − η(M + λI)⁻¹g, where M ← ρM + G remembers the batches' Gauss–Newton matrices.
+
+    The memory lengthens as training goes on, which averages out the batches' noise. λ falls while
+    steps lower the batch's loss as its quadratic model predicts, and rises until one does.
+
+    Args:
+        loss_fn: `loss_fn(output, target)`, convex in the output. By default the mean squared error.
+        residuals: In its place, `residuals(model, x, y)` gives a tensor or several. The loss is the
+            sum of their mean squares. It may differentiate the model.
+        lr: η, for a scheduler's sake.
+        form: M is held whole if "dense". If "low_rank", the earlier batches are cut to `rank`
+            directions. "auto" solves in the smaller space, and cuts only past 2,048 weights.
+        exact: Never to sample G, which is done where its rows are many and dear.
+        reduction: "sum" for a loss that is not built in and sums over examples.
+    """
+
+    _saved = "_loss", "_state"
+
+    def __init__(
+        self,
+        model: nn.Module,
+        loss_fn: LossFunction | None = None,
+        *,
+        residuals: Residuals | None = None,
+        lr: float = 1.0,
+        form: str = "auto",
+        rank: int = 128,
+        exact: bool = False,
+        reduction: Reduction = None,
+    ) -> None:
+        require_positive(lr=lr)
+        require_choice("form", form, FORMS)
+        require_count(rank=rank)
+        super().__init__(model, {"lr": lr, "form": form, "rank": rank, "exact": exact})
+        if residuals is not None:
+            if loss_fn is not None or not callable(residuals):
+                raise TypeError("residuals must be a function (model, x, y), and replaces loss_fn")
+            self._model, loss_fn = ResidualModel(model, residuals), mean_squares
+        self._loss = Loss(functional.mse_loss if loss_fn is None else loss_fn, reduction)
+        self._state: _State | None = None
+
+    def step(self, x: Any, y: Any = None) -> Tensor:  # type: ignore[override]
+        """Take one step on a batch, and return its loss before the update."""
+        require_non_negative(lr=self.param_groups[0]["lr"])
+        self._require_trainable()
+        batch = checked_batch(x, y)
+        if isinstance(self._model, ResidualModel):
+            batch = Batch(((x, y),), None)
+        elif y is None and self._loss.builtin:
+            raise TypeError("step(x, y) needs the target y, unless there are residuals=")
+        trial = Trial(self._model, self._loss, batch, self._layout(torch.float32))
+        try:
+            with torch.enable_grad():
+                self._state = self._advance(trial, y)
+        except BaseException:
+            trial.undo()
+            raise
+        return torch.tensor(trial.loss, dtype=trial.dtype, device=self._layout().device)
+
+    @property
+    def damping(self) -> float:
+        """λ of the latest step."""
+        return self._so_far("damping").damping
+
+    @property
+    def form(self) -> str:
+        """How M is held at present: "dense" or "low_rank"."""
+        return "dense" if isinstance(self._so_far("form").metric, WeightSpace) else "low_rank"
+
+    def preconditioner(self) -> Preconditioner:
+        """P = M + λI, from the latest step."""
+        state = self._so_far("preconditioner")
+        if (inverse := state.metric.inverse(state.damping)) is None:
+            raise NonFiniteError("the damping is lost to rounding")
+        return _Inverse(inverse)
+
+    def state_dict(self) -> dict[str, Any]:
+        """A copy. M stays out of `state`, where torch would lower its precision."""
+        saved = super().state_dict() | {"weights": self._layout().size, "latest": None}
+        if (state := self._state) is not None:
+            saved["latest"] = vars(state) | {"metric": state.metric.state()}
+        return saved
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        if "latest" not in state_dict:
+            raise ValueError("this state was not saved by GaussNewton: it has no metric")
+        self._require_size(state_dict["weights"])
+        if (state := state_dict["latest"]) is not None:
+            state = _State(**state | {"metric": restored(state["metric"], self._layout().device)})
+        super().load_state_dict(state_dict)
+        self._state = state
+
+    def _so_far(self, wanted: str) -> _State:
+        if self._state is None:
+            raise ValueError(f"GaussNewton has no {wanted} before its first step")
+        return self._state
+
+    def _advance(self, trial: Trial, target: Any) -> _State:
+        (group,), state, graph = self.param_groups, self._state, trial.graph()
+        factor = Factor(graph, self._loss, target, may_sample=not group["exact"])
+        if not (gradient := graph.gradient().double()).isfinite().all():
+            raise NonFiniteError("the gradient is not finite")
+        steps = 0 if state is None else state.steps
+        slowness = 1 + steps / _STEPS_PER_BATCH
+        # A batch that comes again has no noise to average out, and its old G would only mislead.
+        is_repeated = state is not None and state.loss == trial.loss
+        filling = min(steps + 1, _ROWS_PER_WEIGHT * len(gradient) / factor.count)
+        fading = 0.0 if is_repeated else 1 - 1 / max(slowness, filling)
+        # A short batch's mean counts for less than the others'.
+        units = 1.0 if state is None or self._loss.is_sum else state.examples / graph.size
+        metric = self._metric(factor, fading * units, steps)
+        if not math.isfinite(metric.scale):
+            raise NonFiniteError("the Gauss–Newton matrix is not finite")
+        if state is None:
+            trial.require_repeatable()
+            damping = metric.scale
+        else:
+            damping = units * state.damping / _RELAXATION
+        # Where the loss flattens, a step that fits this batch can be far too long for the others.
+        most = math.inf if factor.is_quadratic or is_repeated else abs(trial.loss) / slowness
+        found = search(trial, metric, gradient, float(group["lr"]), damping or 1.0, most)
+        return _State(metric, found.damping, found.loss, graph.size, steps + 1)
+
+    def _metric(self, factor: Factor, fading: float, seed: int) -> Metric:
+        """ρM + G."""
+        (group,), layout = self.param_groups, self._layout()
+        earlier: WeightSpace | Sketch = Sketch(layout.zeros().expand(0, -1))
+        if self._state is not None and fading:
+            is_exact = group["form"] != "low_rank" and layout.size <= _SMALL_MODEL
+            if isinstance(metric := self._state.metric, WeightSpace):
+                earlier = metric
+            else:
+                earlier = metric.sketch(None if is_exact else group["rank"])
+        if isinstance(earlier, Sketch):
+            is_smaller = len(earlier.rows) + factor.count < layout.size
+            if group["form"] == "low_rank" or (group["form"] == "auto" and is_smaller):
+                return ResidualSpace.of(earlier, fading, factor.rows(seed), factor.count)
+        return WeightSpace.of(earlier, fading, factor.rows(seed))

@@ -1,0 +1,48 @@
+"""The search for a damping at which a step lowers its batch's loss as predicted."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from effsharp.curvature.errors import NonFiniteError
+from effsharp.optim.gauss_newton.memory import Metric
+from effsharp.optim.gauss_newton.trial import Trial
+
+_LEAST_GAIN = 0.1
+_GROWTH = 4
+_LEAST_DAMPING = 1e-15
+_TRIES = 200
+
+
+@dataclass(frozen=True)
+class Accepted:
+    damping: float
+    loss: float
+    """The batch's, after the step."""
+
+
+def search(
+    trial: Trial, metric: Metric, gradient: Tensor, lr: float, damping: float, most: float
+) -> Accepted:
+    """Raise λ until s = −η(M + λI)⁻¹g gains a tenth of the predicted fall −gᵀs − sᵀGs/2.
+
+    That fall may be `most` at most. The weights are left at the step.
+    """
+    damping = max(damping, _LEAST_DAMPING * metric.scale)
+    # Both falls get the loss's rounding, so a step that is too short to show any is accepted.
+    limits = torch.finfo(trial.dtype)
+    rounding = 10 * limits.eps * abs(trial.loss) + limits.tiny
+    for _ in range(_TRIES):
+        if (solve := metric.inverse(damping)) is not None:
+            step = solve(gradient).mul_(-lr)
+            predicted = -(gradient @ step).item() - metric.curvature(step) / 2
+            if 0 <= predicted <= most + rounding:
+                loss = trial.loss_after(step)
+                fall = trial.loss - loss + rounding
+                # At an exact fit, the step vanishes in the weights' rounding long before that.
+                if loss == trial.loss or _LEAST_GAIN * (predicted + rounding) < fall < math.inf:
+                    return Accepted(damping, loss)
+        damping *= _GROWTH
+    raise NonFiniteError("no damping gives a step that keeps the loss from rising")

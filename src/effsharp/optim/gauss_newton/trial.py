@@ -1,0 +1,78 @@
+"""A batch's loss at trial weights, as the same function that the step has linearised."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from effsharp.curvature.products.batches import Batch
+from effsharp.curvature.products.graph import Graph
+from effsharp.curvature.products.losses import Loss
+from effsharp.curvature.products.trees import tensors_in
+from effsharp.curvature.vectors import Layout
+from effsharp.optim.whole_model import set_weights
+
+Residuals = Callable[[nn.Module, Any, Any], Any]
+
+
+class Trial:
+    """Every pass starts from the same buffers and draws the same dropout masks."""
+
+    loss: float
+    """Before the step."""
+    dtype: torch.dtype
+
+    def __init__(self, model: nn.Module, loss: Loss, batch: Batch, layout: Layout) -> None:
+        self._model, self._loss_fn, self._batch, self._layout = model, loss, batch, layout
+        self._generators = [torch.default_generator]
+        if layout.device.type == "cuda":
+            self._generators.append(torch.cuda.default_generators[layout.device.index])
+        self._draws = [generator.get_state() for generator in self._generators]
+        self._buffers = [(buffer, buffer.clone()) for buffer in model.buffers()]
+        self._start = layout.flatten([p.detach() for p in layout.parameters]).double()
+
+    def graph(self) -> Graph:
+        graph = Graph.of(self._model, self._loss_fn, self._batch.map(Tensor.clone), self._layout)
+        self.loss, self.dtype = graph.value, graph.loss.dtype
+        return graph
+
+    def loss_after(self, step: Tensor | None) -> float:
+        """The weights stay there."""
+        self.undo(step)
+        batch = self._batch.map(Tensor.clone)
+        return self._loss_fn(batch.forward(self._model), batch.target).item()
+
+    def require_repeatable(self) -> None:
+        again, tolerance = self.loss_after(None), torch.finfo(self.dtype).eps ** 0.5
+        if not math.isclose(again, self.loss, rel_tol=tolerance):
+            raise ValueError(
+                f"two passes over one batch gave the losses {self.loss:.6g} and {again:.6g}, so a "
+                "step cannot be judged. Draw random numbers from torch's global generator."
+            )
+
+    @torch.no_grad()
+    def undo(self, step: Tensor | None = None) -> None:
+        set_weights(self._layout, self._start if step is None else self._start + step)
+        for generator, state in zip(self._generators, self._draws, strict=True):
+            generator.set_state(state)
+        for buffer, values in self._buffers:
+            buffer.copy_(values)
+
+
+class ResidualModel(nn.Module):
+    """Its outputs are the residuals of `model`, each tensor of them with at least one row."""
+
+    def __init__(self, model: nn.Module, residuals: Residuals) -> None:
+        super().__init__()
+        self.model, self._residuals = model, residuals
+
+    def forward(self, batch: tuple[Any, Any]) -> list[Tensor]:
+        if not (found := tensors_in(self._residuals(self.model, *batch))):
+            raise TypeError("residuals(model, x, y) must return a tensor, or several")
+        return [torch.atleast_1d(r) for r in found if r.numel()]
+
+
+def mean_squares(residuals: list[Tensor], _: Any) -> Tensor:
+    return torch.stack([r.square().mean() for r in residuals]).sum()
