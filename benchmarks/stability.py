@@ -108,8 +108,8 @@ def language_model() -> None:
 
 
 def budget() -> None:
-    """Blocks of steps with and without a monitor at `budget=0.05`, in turns, for two minutes."""
-    header("Problem", "Steps", "Rows", "Overhead")
+    """Blocks of steps with and without a monitor at `budget=0.05`, in turns."""
+    header("Problem", "Minutes of training", "Steps", "Rows", "Overhead")
     for setting in (Setting("ReLU MLP", "AdamW", 32), Setting("transformer", "momentum", 32)):
         runs = []
         for _ in range(2):
@@ -119,13 +119,15 @@ def budget() -> None:
         (model, loss_fn, (x, y)), optimizer = runs[0]
         monitor = effsharp.Monitor(model, loss_fn, (x[:PROBE], y[:PROBE]), optimizer, budget=0.05)
         seconds = [0.0, 0.0]
-        while seconds[1] < 60:
-            for index, run in enumerate(runs):
-                started = time.perf_counter()
-                train(*run, setting, 100)
-                seconds[index] += (lap := time.perf_counter() - started)
-            monitor._budget._clock += lap  # the other run's turn is not this one's training
-        row(setting.problem, monitor.step, len(monitor.rows), f"{seconds[0] / seconds[1] - 1:.1%}")
+        for minutes in (1, 5):
+            while seconds[1] < 60 * minutes:
+                for index, run in enumerate(runs):
+                    started = time.perf_counter()
+                    train(*run, setting, 100)
+                    seconds[index] += (lap := time.perf_counter() - started)
+                monitor._budget._clock += lap  # the other run's turn is not this one's training
+            overhead = f"{seconds[0] / seconds[1] - 1:.1%}"
+            row(setting.problem, minutes, monitor.step, len(monitor.rows), overhead)
 
 
 SECTIONS: dict[str, Callable[[], None]] = {name: partial(branches, name) for name in SETS}

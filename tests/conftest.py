@@ -18,8 +18,9 @@ def pytest_collection_modifyitems(items):
 
 
 @pytest.fixture(autouse=True)
-def one_thread():
+def one_thread_and_one_seed():
     torch.set_num_threads(1)
+    torch.manual_seed(0)
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from support.oracle import Oracle, jacobian, kronecker_block
 from support.problems import classifier, cut, quadratic, regressor
 from torch import nn
 
-from effsharp import ConvergenceWarning, effective_sharpness, sharpness
+from effsharp import ConvergenceWarning, dense_curvature, effective_sharpness, sharpness
 
 FISHERS = ["empirical_fisher", "gauss_newton", "diagonal_fisher", "block_fisher"]
 
@@ -185,3 +185,14 @@ def test_a_zero_hessian_gives_zero(name):
     data = torch.ones(4, 3), torch.ones(4, 2)
     found = effective_sharpness(nn.Linear(3, 2), lambda out, y: (out * y).mean(), data, name)
     assert (found.value, found.error, found.converged) == (0, 0, True)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_negative_scores_are_not_taken_for_log_probabilities(sign):
+    model = nn.Sequential(nn.Linear(3, 3), nn.Tanh(), nn.Linear(3, 2))
+    nn.init.constant_(model[2].bias, -10)
+    problem = model, lambda out, y: sign * (out * y).mean(), (torch.rand(4, 3), torch.ones(4, 2))
+    assert not dense_curvature(*problem).gauss_newton.any()
+    model[1] = nn.Sigmoid()
+    with pytest.raises(ValueError, match="only adds up outputs"):
+        effective_sharpness(*problem, "gauss_newton")

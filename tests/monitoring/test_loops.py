@@ -142,7 +142,7 @@ def test_any_other_optimizer_is_watched_without_a_margin():
     optim.SGD(model.parameters())  # from now on SGD.step runs hooks too
     monitor = Monitor(*problem, optimizer := Signs(model.parameters(), 0.1), every=1, tol=1e-8)
     oracle, before = Oracle(*problem), flat(model.parameters())
-    with pytest.warns(UserWarning, match="no margin: the preconditioner of Signs"):
+    with pytest.warns(UserWarning, match="no margin: the preconditioner of .*Signs"):
         train(*problem, optimizer)
     (row,), step = monitor.rows, (flat(model.parameters()) - before).numpy()
     assert row["sharpness"] == approx(oracle.eigenvalues()[-1])

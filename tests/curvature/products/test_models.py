@@ -104,7 +104,7 @@ CASES = {
     "weight used outside its layer": (
         lambda: two_layers(lambda n, x: functional.linear(plain(n, x), n.a.weight)),
         vectors,
-        False,
+        True,
     ),
     "examples reordered inside": (
         lambda: two_layers(lambda n, x: plain(n, x.flip(0)).flip(0)),

@@ -66,8 +66,10 @@ class OutputMetric:
             usual = 1 if loss.builtin is functional.nll_loss else -1
             if (dim := log_softmax_dimension(f, usual)) is not None:
                 return dim
+            # Scores that happen to be negative can pass for a sigmoid's logarithm.
+            is_score = f.max() <= 0 and _follows_layer(output)
+            metric = None if is_score else fisher_diagonal(f, slope)
             # A part of a softmax can pass for a sigmoid whose targets are all 1.
-            metric = fisher_diagonal(f, slope)
             if metric is not None and not (_normalised(f, -1) is None and _follows_softmax(output)):
                 return metric
         with suppress(RuntimeError, ValueError):  # the loss need not accept other outputs
@@ -206,15 +208,26 @@ def _may_hide_loss(output: Tensor) -> bool:
 
 def _follows_softmax(output: Tensor) -> bool:
     """Whether the link that lies nearest behind `output` is one."""
+    return bool({"Softmax", "Logsumexp"} & _nearest(output, "Softmax|Logsumexp|Sigmoid|Softplus"))
+
+
+def _follows_layer(output: Tensor) -> bool:
+    """Whether no logarithm lies between `output` and a linear layer."""
+    found = _nearest(output, "Log|Softplus|[Mm]mBackward|MvBackward|Convolution")
+    return bool(found) and not found & {"Log", "Softplus"}
+
+
+def _nearest(output: Tensor, pattern: str) -> set[str]:
+    """The matches among the names of the operations nearest behind `output` that have any."""
     level: set[Any] = {output.grad_fn}
     seen: set[Any] = set()
     while level := level - seen - {None}:
         names = " ".join(type(node).__name__ for node in level)
-        if links := re.findall("Softmax|Logsumexp|Sigmoid|Softplus", names):
-            return "Softmax" in links or "Logsumexp" in links
+        if found := re.findall(pattern, names):
+            return set(found)
         seen |= level
         level = {following for node in level for following, _ in node.next_functions}
-    return False
+    return set()
 
 
 def _ratio(above: Tensor, below: Tensor) -> Tensor:
