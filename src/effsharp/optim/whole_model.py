@@ -66,3 +66,4 @@ def checked_batch(x: Any, y: Any) -> Batch:
 def set_weights(layout: Layout, weights: Tensor) -> None:
     for p, part in zip(layout.parameters, layout.split(weights), strict=True):
         p.copy_(part)
+    torch.clear_autocast_cache()  # it holds casts of the old weights

@@ -103,6 +103,9 @@ def test_what_does_not_fit_is_named():
             lambda: GaussNewton(model, residuals=lambda *_: 1).step(x),
         ),
         (ValueError, "before its first step", optimizer.preconditioner),
+        (TypeError, "as a tensor", lambda: optimizer.step(x, y.numpy())),
+        (TypeError, "no reduction", lambda: GaussNewton(model, residuals=max, reduction="sum")),
+        (ValueError, "Use a mean", lambda: GaussNewton(model, lambda f, y: f.norm()).step(x, y)),
         (ValueError, "broadcasting", lambda: optimizer.step(x, y[:, :1])),
         (ValueError, "convex", lambda: GaussNewton(model, lambda f, y: f.cos().mean()).step(x, y)),
         (
@@ -118,6 +121,45 @@ def test_what_does_not_fit_is_named():
     ]:
         with pytest.raises(error, match=message):
             call()
+
+
+def test_a_buffer_that_is_reassigned_counts_one_pass():
+    model, ((x, y), *_) = problem()
+    model.register_buffer("passes", torch.zeros(()))
+    model.register_forward_pre_hook(lambda own, _: setattr(own, "passes", own.passes + 1))
+    (optimizer := GaussNewton(model)).step(x, y)
+    with pytest.raises(effsharp.NonFiniteError):
+        optimizer.step(x, y * 1e30)
+    assert model.passes == 1
+
+
+def test_under_autocast_each_trial_sees_its_own_weights():
+    ends = []
+    for has_cache in (False, True):
+        model, batches = problem()
+        optimizer = GaussNewton(model)
+        with torch.autocast("cpu", cache_enabled=has_cache):
+            for batch in batches:
+                optimizer.step(*batch)
+        ends.append(weights(model))
+    assert torch.equal(*ends)
+
+
+def test_batches_without_a_loss_keep_the_damping_and_the_memory():
+    model, x = nn.Linear(1, 1, bias=False), torch.tensor([[-2.0], [2.0]])
+    nn.init.constant_(model.weight, 0.1)
+    optimizer = GaussNewton(model, lambda f, y: (1 - f * y).relu().square().mean())
+    optimizer.step(x, x.sign())
+    damping = optimizer.damping
+    assert all(optimizer.step(size * x, x.sign()) == 0 for size in range(10, 20))
+    assert optimizer.damping == damping
+    assert optimizer.state_dict()["latest"]["metric"]["matrix"].any()
+
+
+def test_a_loss_without_curvature_gets_a_warning():
+    model, (batch, *_) = problem()
+    with pytest.warns(UserWarning, match="no curvature"):
+        GaussNewton(model, lambda f, y: (f - y).abs().mean()).step(*batch)
 
 
 def test_noise_that_cannot_be_repeated_is_refused():

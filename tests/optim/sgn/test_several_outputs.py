@@ -44,3 +44,9 @@ def test_steps_agree_with_dense_matrices(case, count, form):
 def test_labels_need_a_loss_that_takes_them():
     with pytest.raises(ValueError, match="CrossEntropyLoss"):
         SGN(nn.Linear(2, 3)).step(torch.ones(3, 2), torch.arange(3))
+
+
+def test_class_numbers_are_not_broadcast_against_the_outputs():
+    optimizer = SGN(nn.Linear(3, 4), loss_fn=nn.MSELoss(reduction="sum"))
+    with pytest.raises(ValueError, match="output's shape"):
+        optimizer.step(torch.randn(4, 3), torch.arange(4))

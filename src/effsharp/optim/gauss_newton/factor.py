@@ -10,6 +10,7 @@ from torch.nn import functional
 
 from effsharp.curvature.errors import NonFiniteError
 from effsharp.curvature.preconditioners.per_example import (
+    CoupledLossError,
     NonConvexLossError,
     example_rows,
     output_hessian_roots,
@@ -92,6 +93,8 @@ def _parts(graph: Graph, loss: Loss, target: Tensor) -> list[_Part]:
             columns = [torch.cat(list(root), dim=1) for root in roots]
         except NonConvexLossError:
             raise ValueError(_NOT_CONVEX) from None
+        except CoupledLossError as error:
+            raise ValueError(f"{error}. Use a mean or a sum of each example's loss.") from None
         return [_Part(graph, torch.stack(columns, dim=2))]
     is_whole = len(diagonals) == 1 and graph.has_rows_by_example(diagonals[0])
     graphs = [graph] if is_whole else map(graph.only, range(len(diagonals)))

@@ -37,7 +37,9 @@ class WeightSpace:
         like = earlier.rows if isinstance(earlier, Sketch) else earlier.matrix
         size = like.shape[1]
         remedy = 'Use form="low_rank", with fewer examples in a batch than there are weights.'
-        require_memory(4 * 8 * size**2, like.device, f"a metric of {size:,} weights", remedy)
+        # G, M, M + λI and its factor, beside the last step's G and M, which the first step lacks.
+        needed = (6 if isinstance(earlier, Sketch) else 4) * 8 * size**2
+        require_memory(needed, like.device, f"a metric of {size:,} weights", remedy)
         batch = like.new_zeros(size, size)
         for rows in chunks:
             rows.add_outer_products(batch)
@@ -78,7 +80,8 @@ class ResidualSpace:
         (old, size), device = earlier.rows.shape, earlier.rows.device
         what = f"a solve for {count:,} residuals and {old:,} directions of {size:,} weights"
         needed = 8 * (5 * (old + count) ** 2 + 2 * old * size)
-        require_memory(needed, device, what, "Use a smaller batch, or a lower rank.")
+        remedy = 'form="dense"' if count > size else "a smaller batch, or a lower rank"
+        require_memory(needed, device, what, f"Use {remedy}.")
         faded = Sketch(earlier.rows * fading**0.5, fading * earlier.shed)
         return cls(faded, Rows.concatenate(chunks, count))
 

@@ -14,6 +14,7 @@ from effsharp.curvature.errors import (
     require_count,
     require_non_negative,
     require_positive,
+    warn,
 )
 from effsharp.curvature.products.batches import Batch
 from effsharp.curvature.products.losses import Loss, LossFunction, Reduction
@@ -39,6 +40,10 @@ _STEPS_PER_BATCH = 50
 # It forgets nothing until it holds this many rows for each weight.
 _ROWS_PER_WEIGHT = 4
 _RELAXATION = 3
+_NO_CURVATURE = (
+    "The loss has no curvature in the outputs here, so GaussNewton's step is a gradient step. "
+    "For an absolute error, use nn.L1Loss()."
+)
 
 
 @dataclass(frozen=True)
@@ -68,7 +73,7 @@ class GaussNewton(WholeModelOptimizer):
     steps lower the batch's loss as its quadratic model predicts, and rises until one does.
 
     Args:
-        loss_fn: `loss_fn(output, target)`, convex in the output. By default the mean squared error.
+        loss_fn: `loss_fn(output, target)`, a mean of convex terms. By default squared errors.
         residuals: In its place, `residuals(model, x, y)` gives a tensor or several. The loss is the
             sum of their mean squares. It may differentiate the model.
         lr: η, for a scheduler's sake.
@@ -99,6 +104,8 @@ class GaussNewton(WholeModelOptimizer):
         if residuals is not None:
             if loss_fn is not None or not callable(residuals):
                 raise TypeError("residuals must be a function (model, x, y), and replaces loss_fn")
+            if reduction is not None:
+                raise TypeError("residuals take no reduction: their loss is a mean")
             self._model, loss_fn = ResidualModel(model, residuals), mean_squares
         self._loss = Loss(functional.mse_loss if loss_fn is None else loss_fn, reduction)
         self._state: _State | None = None
@@ -110,8 +117,10 @@ class GaussNewton(WholeModelOptimizer):
         batch = checked_batch(x, y)
         if isinstance(self._model, ResidualModel):
             batch = Batch(((x, y),), None)
-        elif y is None and self._loss.builtin:
-            raise TypeError("step(x, y) needs the target y, unless there are residuals=")
+        elif self._loss.builtin and not isinstance(y, Tensor):
+            raise TypeError(
+                "step(x, y) needs the target y as a tensor, unless there are residuals="
+            )
         trial = Trial(self._model, self._loss, batch, self._layout(torch.float32))
         try:
             with torch.enable_grad():
@@ -167,7 +176,7 @@ class GaussNewton(WholeModelOptimizer):
         steps = 0 if state is None else state.steps
         slowness = 1 + steps / _STEPS_PER_BATCH
         # A batch that comes again has no noise to average out, and its old G would only mislead.
-        is_repeated = state is not None and state.loss == trial.loss
+        is_repeated = state is not None and state.loss == trial.loss != 0
         filling = min(steps + 1, _ROWS_PER_WEIGHT * len(gradient) / factor.count)
         fading = 0.0 if is_repeated else 1 - 1 / max(slowness, filling)
         # A short batch's mean counts for less than the others'.
@@ -177,9 +186,11 @@ class GaussNewton(WholeModelOptimizer):
             raise NonFiniteError("the Gauss–Newton matrix is not finite")
         if state is None:
             trial.require_repeatable()
+            if not metric.scale and gradient.any():
+                warn(_NO_CURVATURE)
             damping = metric.scale
         else:
-            damping = units * state.damping / _RELAXATION
+            damping = units * state.damping / (_RELAXATION if gradient.any() else 1)
         # Where the loss flattens, a step that fits this batch can be far too long for the others.
         most = math.inf if factor.is_quadratic or is_repeated else abs(trial.loss) / slowness
         found = search(trial, metric, gradient, float(group["lr"]), damping or 1.0, most)

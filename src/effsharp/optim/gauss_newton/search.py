@@ -44,5 +44,5 @@ def search(
                 # At an exact fit, the step vanishes in the weights' rounding long before that.
                 if loss == trial.loss or _LEAST_GAIN * (predicted + rounding) < fall < math.inf:
                     return Accepted(damping, loss)
-        damping *= _GROWTH
+        damping, solve = damping * _GROWTH, None  # its factor makes room for the next
     raise NonFiniteError("no damping gives a step that keeps the loss from rising")

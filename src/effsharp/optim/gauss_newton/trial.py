@@ -30,7 +30,11 @@ class Trial:
         if layout.device.type == "cuda":
             self._generators.append(torch.cuda.default_generators[layout.device.index])
         self._draws = [generator.get_state() for generator in self._generators]
-        self._buffers = [(buffer, buffer.clone()) for buffer in model.buffers()]
+        self._buffers = [
+            (module, name, buffer, buffer.clone())
+            for module in model.modules()
+            for name, buffer in module.named_buffers(recurse=False)
+        ]
         self._start = layout.flatten([p.detach() for p in layout.parameters]).double()
 
     def graph(self) -> Graph:
@@ -57,8 +61,8 @@ class Trial:
         set_weights(self._layout, self._start if step is None else self._start + step)
         for generator, state in zip(self._generators, self._draws, strict=True):
             generator.set_state(state)
-        for buffer, values in self._buffers:
-            buffer.copy_(values)
+        for module, name, buffer, values in self._buffers:
+            setattr(module, name, buffer.copy_(values))
 
 
 class ResidualModel(nn.Module):

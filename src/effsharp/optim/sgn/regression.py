@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from effsharp.curvature.errors import require_finite_loss
 from effsharp.curvature.products.losses import Loss, LossFunction
@@ -23,7 +24,9 @@ def checked_target(y: Any, output: Tensor, loss_fn: LossFunction | None) -> Tens
     """A vector for one output. For several, it has their shape, or holds class numbers."""
     if output.ndim == 1 or not isinstance(y, Tensor):
         return one_per_example(y, len(output), "the target").detach()
-    takes_labels = loss_fn is not None and not y.is_floating_point()
+    builtin = functional.mse_loss if loss_fn is None else Loss(loss_fn).builtin
+    over_labels = None, functional.cross_entropy, functional.nll_loss
+    takes_labels = builtin in over_labels and not y.is_floating_point()
     if y.shape != output.shape and not (takes_labels and y.shape[:1] == output.shape[:1]):
         raise ValueError(
             f"the target must have the output's shape {tuple(output.shape)}, got {tuple(y.shape)}. "
