@@ -50,3 +50,10 @@ def test_class_numbers_are_not_broadcast_against_the_outputs():
     optimizer = SGN(nn.Linear(3, 4), loss_fn=nn.MSELoss(reduction="sum"))
     with pytest.raises(ValueError, match="output's shape"):
         optimizer.step(torch.randn(4, 3), torch.arange(4))
+
+
+def test_a_float32_jacobian_takes_no_pass_for_each_example(monkeypatch):
+    monkeypatch.delattr("effsharp.curvature.preconditioners.per_example._one_by_one")
+    model, x = nn.Sequential(nn.Linear(3, 5), nn.Tanh(), nn.Linear(5, 2)), torch.randn(50, 3)
+    optimizer = SGN(model, lr=1)
+    assert optimizer.step(x, x[:, :2]) > optimizer.step(x, x[:, :2])

@@ -18,7 +18,8 @@ class Jacobian:
     """Of a batch's `output`, which is a vector if the model has one output per example."""
 
     def __init__(self, model: nn.Module, inputs: Any, layout: Layout) -> None:
-        batch = Batch.of((inputs, None))
+        # Rows are checked against autograd to the model's precision, which may not be the metric's.
+        batch, own = Batch.of((inputs, None)), Layout(layout.parameters, torch.float32)
 
         def total(output: Any, _: None) -> Tensor:
             if not isinstance(output, Tensor) or output.shape[:1] != (batch.rows,):
@@ -26,7 +27,7 @@ class Jacobian:
             return output.sum()
 
         with torch.enable_grad():
-            self._graph = Graph.of(model, Loss(total), batch, layout)
+            self._graph = Graph.of(model, Loss(total), batch, own)
             output = self._graph.outputs[0].detach()
         self.output = output.flatten() if output.shape[1:] == (1,) else output
 
