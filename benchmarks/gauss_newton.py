@@ -24,7 +24,7 @@ from effsharp.optim import SGN, GaussNewton
 
 Step = Callable[[Tensor, Tensor, float], Any]
 """Of a batch, and the share of the time that has passed."""
-SEEDS, TUNING_SEED, CHECKS = range(5), 100, 30
+SEEDS, TUNING_SEED, CHECKS = range(5, 10), 100, 30
 PEER = "torch-levenberg-marquardt"
 
 
@@ -74,11 +74,16 @@ def lbfgs(problem: Problem, setting: tuple[int, int]) -> Step:
 def candidates(name: str) -> dict[str, tuple[Callable[..., Step], list[Any]]]:
     examples = {"mnist": (5000, 20_000), "poisson": (1000,)}.get(name, (4000, 20_000))
     histories = (100,) if name == "mnist" else (20, 100)
-    return {
+    rates = {"mnist": [0.01, 0.03, 0.1], "poisson": [0.003, 0.01, 0.03, 0.1]}
+    second_order = {
         "GaussNewton": (gauss_newton, [None]),
         # Its default, and on MNIST the rate of its own example too.
-        PEER: (levenberg_marquardt, [1.0, 0.05] if name == "mnist" else [1.0]),
-        "Adam": (adam, [0.01, 0.03, 0.1] if name == "mnist" else [0.003, 0.01, 0.03, 0.1]),
+        PEER: (levenberg_marquardt, [1.0, 0.05] if name.startswith("mnist") else [1.0]),
+    }
+    if name == "mnist_small_batches":
+        return second_order
+    return second_order | {
+        "Adam": (adam, rates.get(name, [0.01, 0.03, 0.1, 0.3, 1.0])),
         "L-BFGS": (lbfgs, [(history, count) for history in histories for count in examples]),
     }
 
@@ -140,7 +145,8 @@ def plot(races: dict[str, dict[str, Any]], file: Path) -> None:
         panel.set(title=name.replace("_", " "), xlabel="CPU seconds", ylabel="error")
     for panel in axes.flat[len(races) :]:
         panel.axis("off")
-    axes.flat[-1].legend(*axes.flat[0].get_legend_handles_labels(), loc="center", frameon=False)
+    entries = axes.flat[0].get_legend_handles_labels()
+    figure.legend(*entries, loc="outside lower center", ncols=4, frameon=False)
     figure.savefig(file, dpi=100)
 
 

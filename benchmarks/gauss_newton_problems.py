@@ -67,7 +67,7 @@ def images(split: str, count: int) -> tuple[Tensor, Tensor]:
     return x.view(-1, 1, 28, 28), y
 
 
-def digits() -> Problem:
+def digits(batch_size: int) -> Problem:
     shapes = [(1, 8, 4, 2), (8, 4, 4, 2), *[(4, 4, 2, 1)] * 3]
     layers = [part for shape in shapes for part in (nn.Conv2d(*shape), nn.ELU())]
     model = nn.Sequential(*layers, nn.Flatten(), nn.Linear(16, 10))
@@ -76,7 +76,7 @@ def digits() -> Problem:
     def error() -> float:
         return (model(test).argmax(1) != labels).float().mean().item()
 
-    return Problem(model, nn.CrossEntropyLoss(), *images("train", 60_000), 5000, 60, error)
+    return Problem(model, nn.CrossEntropyLoss(), *images("train", 60_000), batch_size, 60, error)
 
 
 class Poisson(nn.Module):
@@ -117,6 +117,7 @@ PROBLEMS: dict[str, Callable[[], Problem]] = {
     "sinc": partial(sinc, 0.0),
     "noisy_sinc": partial(sinc, 0.1),
     "three_outputs": three_outputs,
-    "mnist": digits,
+    "mnist": partial(digits, 5000),
+    "mnist_small_batches": partial(digits, 1000),
     "poisson": poisson,
 }

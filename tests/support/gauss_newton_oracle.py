@@ -35,23 +35,25 @@ def linearised(model, loss_fn, x, y):
 
 
 def dense_run(model, loss_fn, batches, first_damping, *, is_quadratic=True, is_sum=False, lr=1):
-    """The last weights, and the last M + λI."""
+    """The last weights, and the last c(M + λI)."""
     theta, earlier = weights(model), None
     identity = torch.eye(len(theta), dtype=torch.float64)
-    metric, damping = 0 * identity, 3 * first_damping
+    metric, damping, cut = 0 * identity, first_damping, 10
     for k, (x, y) in enumerate(batches):
         loss, gradient, matrix, rows = linearised(moved(model, theta), loss_fn, x, y)
         units = 1 if earlier is None or is_sum else len(earlier) / len(x)
         is_repeated, earlier = x is earlier, x
-        length = 1 if is_repeated else max(1 + k / 50, min(k + 1, 4 * len(theta) / rows))
-        metric, damping = (1 - 1 / length) * units * metric + matrix, units * damping / 3
-        most = torch.inf if is_quadratic or is_repeated else abs(loss) / (1 + k / 50)
+        length = 1 if is_repeated else max((1 + k / 15) ** 0.5, min(k + 1, 4 * len(theta) / rows))
+        c = 1 if is_repeated else max((1 + k / 15) / length, 1)
+        metric = (1 - 1 / length) * units * metric + matrix
+        damping = units * damping / cut if k else damping
+        most = torch.inf if is_quadratic or is_repeated else abs(loss) / (1 + k / 15)
         while True:
-            step = -lr * torch.linalg.solve(metric + damping * identity, gradient)
+            step = -lr * torch.linalg.solve(metric + damping * identity, gradient) / c
             predicted = -gradient @ step - step @ matrix @ step / 2
             fall = loss - loss_fn(moved(model, theta + step)(x), y)
-            if predicted <= most and fall > predicted / 10:
+            if predicted <= most and fall > predicted / 4:
                 break
-            damping *= 4
+            damping, cut = 4 * damping, 3
         theta = theta + step
-    return theta, metric + damping * identity
+    return theta, c * (metric + damping * identity)

@@ -96,6 +96,12 @@ def test_what_does_not_fit_is_named():
         (TypeError, "the model itself", lambda: GaussNewton(model.parameters())),
         (ValueError, "form must be", lambda: GaussNewton(model, form="sketch")),
         (ValueError, "rank must be", lambda: GaussNewton(model, rank=0)),
+        (TypeError, "True or False", lambda: GaussNewton(model, exact="no")),
+        (
+            ValueError,
+            "is ignored",
+            lambda: GaussNewton(model, nn.CrossEntropyLoss()).step(x, torch.full([len(x)], -100)),
+        ),
         (TypeError, "replaces loss_fn", lambda: GaussNewton(model, nn.MSELoss(), residuals=max)),
         (
             TypeError,

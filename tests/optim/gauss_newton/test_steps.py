@@ -48,7 +48,8 @@ def assert_follows_the_rule(model, loss_fn, batches, optimizer_of=None, rule=(),
     start = copy.deepcopy(model)
     optimizer = optimizer_of(model) if optimizer_of else GaussNewton(model, loss_fn, **options)
     optimizer.step(*batches[0])
-    first = optimizer.damping
+    has_risen = optimizer.state_dict()["latest"]["relaxation"] == 3
+    first = optimizer.damping / (4 if has_risen else 1)
     for batch in batches[1:]:
         optimizer.step(*batch)
     expected, metric = dense_run(start, loss_fn, batches, first, **dict(rule))
@@ -74,6 +75,25 @@ def test_steps_agree_for_any_shape_and_rate(seed, count, width, lr):
     torch.manual_seed(seed)
     batches = [(reals(count), reals(count)) for _ in range(5)]
     assert_follows_the_rule(network(3, width, 3), nn.MSELoss(), batches, rule={"lr": lr}, lr=lr)
+
+
+def test_steps_shorten_once_the_memory_is_full():
+    torch.manual_seed(0)
+    batches = [(reals(30), reals(30)) for _ in range(10)]
+    optimizer = assert_follows_the_rule(network(3, 2, 3), nn.MSELoss(), batches)
+    assert optimizer.state_dict()["latest"]["shortening"] == pytest.approx((1 + 9 / 15) ** 0.5)
+
+
+class Centred(nn.Module):
+    def forward(self, x):
+        return x - x.mean(0)
+
+
+def test_rows_that_are_right_only_at_the_first_step_are_not_trusted():
+    torch.manual_seed(0)
+    model = nn.Sequential(nn.Linear(3, 2), Centred(), nn.Linear(2, 3)).double()
+    nn.init.zeros_(model[2].weight)  # which hides that the examples interact
+    assert_follows_the_rule(model, nn.MSELoss(), [(reals(6), reals(6)) for _ in range(5)])
 
 
 def test_it_solves_in_the_smaller_space():
@@ -158,7 +178,7 @@ def test_a_sampled_matrix_is_right_on_average(monkeypatch):
         twin = GaussNewton(copy.deepcopy(model), nn.CrossEntropyLoss(), form="dense", **options)
         rows = factor.Factor.rows
         with monkeypatch.context() as patch:
-            patch.setattr(factor.Factor, "rows", lambda self, _: rows(self, seed))
+            patch.setattr(factor.Factor, "rows", lambda self, _, check: rows(self, seed, check))
             twin.step(*batch)
         return twin.state_dict()["latest"]["metric"]["matrix"]
 

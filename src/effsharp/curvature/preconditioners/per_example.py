@@ -8,6 +8,7 @@ backward pass of its own.
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
@@ -31,6 +32,14 @@ class CoupledLossError(ValueError):
 
 class NonConvexLossError(ValueError):
     """The loss has negative curvature in the model's output."""
+
+
+@dataclass
+class Check:
+    """Of the fast path. It takes a backward pass, which a caller may spare once it has passed."""
+
+    is_due: bool = True
+    has_failed: bool = False
 
 
 def empirical_fisher_rows(graph: Graph) -> Iterator[Rows]:
@@ -91,11 +100,15 @@ def output_hessian_roots(
 
 
 def example_rows(
-    graph: Graph, cotangents: Sequence[Tensor], shift: Tensor | None = None
+    graph: Graph,
+    cotangents: Sequence[Tensor],
+    shift: Tensor | None = None,
+    check: Check | None = None,
 ) -> Iterator[Rows]:
     """Jᵢᵀuᵢ + `shift` for each example i, in chunks. Each cotangent has a row for each."""
-    layout, by_products = graph.layout, True
+    layout, by_products, check = graph.layout, True, check or Check()
     signals = _layer_signals(graph, cotangents)
+    check.has_failed |= not signals
     stored = layout.size
     if shift is None:
         stored -= sum(call.layer.get_parameter("weight").numel() for call in _factored(signals))
@@ -105,9 +118,11 @@ def example_rows(
             step = max(1, _CHUNK_BYTES // (layout.dtype.itemsize * max(stored, 1)))
             chunk = slice(done, min(done + step, graph.size))
             if signals:
-                rows = _checked(graph, cotangents, _layer_rows(graph, signals, chunk), chunk)
+                rows = _layer_rows(graph, signals, chunk)
+                if check.is_due:
+                    rows = _checked(graph, cotangents, rows, chunk)
                 if rows is None:
-                    signals, stored = [], 2 * layout.size
+                    signals, stored, check.has_failed = [], 2 * layout.size, True
                     continue
                 progress.advance(rows.count)
             elif by_products:

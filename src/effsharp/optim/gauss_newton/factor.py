@@ -10,6 +10,7 @@ from torch.nn import functional
 
 from effsharp.curvature.errors import NonFiniteError
 from effsharp.curvature.preconditioners.per_example import (
+    Check,
     CoupledLossError,
     NonConvexLossError,
     example_rows,
@@ -59,7 +60,7 @@ class Factor:
             self._columns = math.ceil(_ROWS_PER_WEIGHT * size / examples)
             self.count = sum(part.graph.size * self._width(part) for part in self._parts)
 
-    def rows(self, seed: int) -> Iterator[Rows]:
+    def rows(self, seed: int, check: Check) -> Iterator[Rows]:
         generator = torch.Generator().manual_seed(seed)
         for part in self._parts:
             shape, columns = part.root.shape[:2], self._width(part)
@@ -68,7 +69,8 @@ class Factor:
                 mixture = (torch.arange(shape[1]) % columns == column).expand(shape)
                 if columns < shape[1]:
                     mixture = mixture * (2 * torch.randint(2, shape, generator=generator) - 1)
-                yield from example_rows(part.graph, part.cotangents(mixture.to(part.root)))
+                cotangents = part.cotangents(mixture.to(part.root))
+                yield from example_rows(part.graph, cotangents, check=check)
 
     def _width(self, part: _Part) -> int:
         return int(min(self._columns, part.root.shape[1]))

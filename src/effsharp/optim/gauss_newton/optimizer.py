@@ -1,6 +1,7 @@
 """Gauss–Newton steps with a metric that remembers earlier batches."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +17,8 @@ from effsharp.curvature.errors import (
     require_positive,
     warn,
 )
+from effsharp.curvature.preconditioners.per_example import Check
+from effsharp.curvature.preconditioners.rows import Rows
 from effsharp.curvature.products.batches import Batch
 from effsharp.curvature.products.losses import Loss, LossFunction, Reduction
 from effsharp.curvature.solvers.preconditioner import Preconditioner
@@ -35,11 +38,14 @@ from effsharp.optim.whole_model import WholeModelOptimizer, checked_batch
 FORMS = ("auto", "dense", "low_rank")
 # Up to this many weights, a dense memory costs too little to give any of it up.
 _SMALL_MODEL = 2048
-# The memory lengthens by a batch in this many steps.
-_STEPS_PER_BATCH = 50
-# It forgets nothing until it holds this many rows for each weight.
+# Steps average the noise of one more batch after this many.
+_STEPS_PER_BATCH = 15
+# The memory forgets nothing until it holds this many rows for each weight.
 _ROWS_PER_WEIGHT = 4
-_RELAXATION = 3
+# The damping starts high, and falls faster until it first has to rise.
+_FIRST_RELAXATION, _RELAXATION = 10, 3
+# Rows that were right at the first two steps are checked against autograd this seldom.
+_STEPS_PER_CHECK = 16
 _NO_CURVATURE = (
     "The loss has no curvature in the outputs here, so GaussNewton's step is a gradient step. "
     "For an absolute error, use nn.L1Loss()."
@@ -56,20 +62,24 @@ class _State:
     """Its batch's, after the step."""
     examples: int
     steps: int
+    shortening: float = 1.0
+    relaxation: float = _RELAXATION
+    trusts_rows: bool = False
 
 
 @dataclass(frozen=True)
 class _Inverse:
     inverse: Solve
+    shortening: float
 
     def solve(self, vector: Tensor) -> Tensor:
-        return self.inverse(vector.double())
+        return self.inverse(vector.double()) / self.shortening
 
 
 class GaussNewton(WholeModelOptimizer):
-    """θ ← θ − η(M + λI)⁻¹g, where M ← ρM + G remembers the batches' Gauss–Newton matrices.
+    """θ ← θ − η(M + λI)⁻¹g/c, where M ← ρM + G remembers the batches' Gauss–Newton matrices.
 
-    The memory lengthens as training goes on, which averages out the batches' noise. λ falls while
+    The memory and c grow as training goes on, which averages out the batches' noise. λ falls while
     steps lower the batch's loss as its quadratic model predicts, and rises until one does.
 
     Args:
@@ -100,6 +110,8 @@ class GaussNewton(WholeModelOptimizer):
         require_positive(lr=lr)
         require_choice("form", form, FORMS)
         require_count(rank=rank)
+        if not isinstance(exact, bool):
+            raise TypeError(f"exact must be True or False, got {exact!r}")
         super().__init__(model, {"lr": lr, "form": form, "rank": rank, "exact": exact})
         if residuals is not None:
             if loss_fn is not None or not callable(residuals):
@@ -121,6 +133,8 @@ class GaussNewton(WholeModelOptimizer):
             raise TypeError(
                 "step(x, y) needs the target y as a tensor, unless there are residuals="
             )
+        elif self._loss.builtin and not self._loss.is_sum and not self._loss.denominator(y, 0):
+            raise ValueError("every target of the batch is ignored, so it has no mean loss")
         trial = Trial(self._model, self._loss, batch, self._layout(torch.float32))
         try:
             with torch.enable_grad():
@@ -141,11 +155,11 @@ class GaussNewton(WholeModelOptimizer):
         return "dense" if isinstance(self._so_far("form").metric, WeightSpace) else "low_rank"
 
     def preconditioner(self) -> Preconditioner:
-        """P = M + λI, from the latest step."""
+        """P = c(M + λI), from the latest step."""
         state = self._so_far("preconditioner")
         if (inverse := state.metric.inverse(state.damping)) is None:
             raise NonFiniteError("the damping is lost to rounding")
-        return _Inverse(inverse)
+        return _Inverse(inverse, state.shortening)
 
     def state_dict(self) -> dict[str, Any]:
         """A copy. M stays out of `state`, where torch would lower its precision."""
@@ -178,25 +192,40 @@ class GaussNewton(WholeModelOptimizer):
         # A batch that comes again has no noise to average out, and its old G would only mislead.
         is_repeated = state is not None and state.loss == trial.loss != 0
         filling = min(steps + 1, _ROWS_PER_WEIGHT * len(gradient) / factor.count)
-        fading = 0.0 if is_repeated else 1 - 1 / max(slowness, filling)
+        # A memory that did all the slowing would keep old Jacobians, which bar the way out of flat
+        # regions. So it does a part, and shorter steps do the rest.
+        memory = 1.0 if is_repeated else max(math.sqrt(slowness), filling)
+        shortening = 1.0 if is_repeated else max(slowness / memory, 1)
         # A short batch's mean counts for less than the others'.
         units = 1.0 if state is None or self._loss.is_sum else state.examples / graph.size
-        metric = self._metric(factor, fading * units, steps)
+        check = Check(state is None or not state.trusts_rows or steps % _STEPS_PER_CHECK == 1)
+        metric = self._metric(factor.rows(steps, check), factor.count, (1 - 1 / memory) * units)
         if not math.isfinite(metric.scale):
             raise NonFiniteError("the Gauss–Newton matrix is not finite")
         if state is None:
             trial.require_repeatable()
             if not metric.scale and gradient.any():
                 warn(_NO_CURVATURE)
-            damping = metric.scale
+            damping, relaxation = metric.scale, float(_FIRST_RELAXATION)
         else:
-            damping = units * state.damping / (_RELAXATION if gradient.any() else 1)
+            relaxation = state.relaxation
+            damping = units * state.damping / (relaxation if gradient.any() else 1)
         # Where the loss flattens, a step that fits this batch can be far too long for the others.
         most = math.inf if factor.is_quadratic or is_repeated else abs(trial.loss) / slowness
-        found = search(trial, metric, gradient, float(group["lr"]), damping or 1.0, most)
-        return _State(metric, found.damping, found.loss, graph.size, steps + 1)
+        lr = float(group["lr"]) / shortening
+        found = search(trial, metric, gradient, lr, damping or 1.0, most)
+        return _State(
+            metric,
+            found.damping,
+            found.loss,
+            examples=graph.size,
+            steps=steps + 1,
+            shortening=shortening,
+            relaxation=_RELAXATION if found.was_raised else relaxation,
+            trusts_rows=not check.has_failed,
+        )
 
-    def _metric(self, factor: Factor, fading: float, seed: int) -> Metric:
+    def _metric(self, rows: Iterable[Rows], count: int, fading: float) -> Metric:
         """ρM + G."""
         (group,), layout = self.param_groups, self._layout()
         earlier: WeightSpace | Sketch = Sketch(layout.zeros().expand(0, -1))
@@ -207,7 +236,7 @@ class GaussNewton(WholeModelOptimizer):
             else:
                 earlier = metric.sketch(None if is_exact else group["rank"])
         if isinstance(earlier, Sketch):
-            is_smaller = len(earlier.rows) + factor.count < layout.size
+            is_smaller = len(earlier.rows) + count < layout.size
             if group["form"] == "low_rank" or (group["form"] == "auto" and is_smaller):
-                return ResidualSpace.of(earlier, fading, factor.rows(seed), factor.count)
-        return WeightSpace.of(earlier, fading, factor.rows(seed))
+                return ResidualSpace.of(earlier, fading, rows, count)
+        return WeightSpace.of(earlier, fading, rows)

@@ -10,7 +10,7 @@ from effsharp.curvature.errors import NonFiniteError
 from effsharp.optim.gauss_newton.memory import Metric
 from effsharp.optim.gauss_newton.trial import Trial
 
-_LEAST_GAIN = 0.1
+_LEAST_GAIN = 0.25
 _GROWTH = 4
 _LEAST_DAMPING = 1e-15
 _TRIES = 200
@@ -21,12 +21,13 @@ class Accepted:
     damping: float
     loss: float
     """The batch's, after the step."""
+    was_raised: bool
 
 
 def search(
     trial: Trial, metric: Metric, gradient: Tensor, lr: float, damping: float, most: float
 ) -> Accepted:
-    """Raise λ until s = −η(M + λI)⁻¹g gains a tenth of the predicted fall −gᵀs − sᵀGs/2.
+    """Raise λ until s = −η(M + λI)⁻¹g gains a quarter of the predicted fall −gᵀs − sᵀGs/2.
 
     That fall may be `most` at most. The weights are left at the step.
     """
@@ -34,7 +35,7 @@ def search(
     # Both falls get the loss's rounding, so a step that is too short to show any is accepted.
     limits = torch.finfo(trial.dtype)
     rounding = 10 * limits.eps * abs(trial.loss) + limits.tiny
-    for _ in range(_TRIES):
+    for tries in range(_TRIES):
         if (solve := metric.inverse(damping)) is not None:
             step = solve(gradient).mul_(-lr)
             predicted = -(gradient @ step).item() - metric.curvature(step) / 2
@@ -43,6 +44,6 @@ def search(
                 fall = trial.loss - loss + rounding
                 # At an exact fit, the step vanishes in the weights' rounding long before that.
                 if loss == trial.loss or _LEAST_GAIN * (predicted + rounding) < fall < math.inf:
-                    return Accepted(damping, loss)
+                    return Accepted(damping, loss, tries > 0)
         damping, solve = damping * _GROWTH, None  # its factor makes room for the next
     raise NonFiniteError("no damping gives a step that keeps the loss from rising")
