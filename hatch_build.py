@@ -10,6 +10,8 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 WORKFLOW = (
     "Snakefile",
     "config.yaml",
+    "examples/characters",
+    "examples/cohen.yaml",
     "examples/wine",
     "profiles",
     "results/archive",

@@ -13,8 +13,10 @@ dependencies:
   - lazy-loader >=0.4
   - matplotlib-base >=3.9
   - numpy >=1.26
+  - openpyxl >=3.1
   - pandas >=2.1
   - psutil >=5.9
+  - pyarrow >=15
   - pydantic >=2.7
   - pylatexenc >=2.10
   - pyyaml >=6

@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from effsharp.experiments.optimizers import gd as gd_settings
 from effsharp.experiments.result_file import ARCHIVE_FOLDER
+from effsharp.experiments.specs.validation import validate
 from effsharp.reporting.blow_ups import blew_up
 from effsharp.reporting.results import Results
 from effsharp.reporting.statistics import holm, quartiles, wilcoxon_p
@@ -14,7 +16,7 @@ from effsharp.reporting.tables import inert
 
 LEVEL = 0.05
 NAMES = ["case", "method", "setting"]
-_DERIVED = ("checksum", "training_examples", "classes")
+_DERIVED = ("checksum", "training_examples", "classes", "left_out")
 _SHOWN_ALWAYS = ("lr", "damping")
 Spec = Mapping[str, Any]
 
@@ -61,6 +63,15 @@ def curves(results: Results) -> pd.DataFrame:
             data.groupby("run")["margin"].transform("count") > 0, load
         )
     return data.assign(load=load)
+
+
+def unpreconditioned(results: Results, data: pd.DataFrame) -> pd.Series:
+    """For each row of `curves`, whether its run has P = I, so that S_eff is λ_max(H)."""
+    entries = results.manifest[name_of(results)]
+    is_gd = data["run"].map({e["path"]: e["spec"]["optimizer"]["name"] == "gd" for e in entries})
+    measured = data.dropna(subset=["s_eff", "sharpness"])
+    agree = (measured["s_eff"] == measured["sharpness"]).groupby(measured["run"]).all()
+    return is_gd | data["run"].isin(agree.index[agree])
 
 
 def caveat(results: Results) -> str:
@@ -142,7 +153,26 @@ def _curve(results: Results, path: str) -> pd.DataFrame:
                 errors="ignore",
             )
             curve = curve.join(kept.drop(columns=curve.columns, errors="ignore"))
+    if "sharpness" in curve and "threshold" not in curve:
+        curve["threshold"] = _plain_thresholds(spec, curve["sharpness"].dropna().index)
     return curve
+
+
+def _plain_thresholds(spec: Spec, steps: pd.Index) -> pd.Series:
+    """Gradient descent's follow from its settings, unless it clips or sums its loss."""
+    if (
+        spec["optimizer"]["name"] != "gd"
+        or spec["optimizer"]["clip"]
+        or spec["loss"] == "half_squares"
+    ):
+        return pd.Series(np.nan, steps)
+    from effsharp.curvature.preconditioners.step_rule import heavy_ball  # which loads torch
+
+    gd = validate(
+        gd_settings.Settings, {k: v for k, v in spec["optimizer"].items() if k != "name"}, "gd"
+    )
+    rates = pd.Series([gd.lr * gd.factor(step, spec["steps"]) for step in steps], steps)
+    return heavy_ball(gd.momentum, 1.0, gd.nesterov, gd.dampening)["limit"] / rates
 
 
 def _task(entry: Mapping[str, Any]) -> dict[str, Any]:

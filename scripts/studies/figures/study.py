@@ -1,58 +1,118 @@
 """A user's study: the loss, the sharpness, and each method's rate over its largest stable one."""
 
+import inspect
+import math
 import textwrap
 from collections.abc import Iterator
+from typing import Any
 
+import matplotlib as mpl
+import matplotlib.style
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure, SubFigure
+from matplotlib.lines import Line2D
+from matplotlib.rcsetup import cycler
 from matplotlib.ticker import MaxNLocator
 
 from effsharp.errors import InputError
-from effsharp.reporting.figures import (
-    BLACK,
-    GREY,
-    SHARPNESS,
-    UNCONVERGED,
-    Plot,
-    draw_seeds,
-    loss_axes,
-    panels,
-    plain,
-    shades,
-)
+from effsharp.experiments.own.functions import load
+from effsharp.experiments.own.paths import existing_file
+from effsharp.experiments.specs.figure import FigureOptions, Panel, PanelOptions
+from effsharp.experiments.specs.validation import unknown
+from effsharp.reporting.figures import UNCONVERGED, Plot, plain, shades
 from effsharp.reporting.results import Results
 from scripts.common.style import SETTING_COLORS
-from scripts.studies import study
+from scripts.studies import legend, panels, study
 
 MAX_ROWS = 40
-MAX_LEGEND_ENTRIES = 12
-_PANELS = {
-    "sharpness": ("Sharpness", SHARPNESS, "sharpness"),
-    "load": ("Stability: 1 is the edge", r"$\eta\,/\,\eta_{\max}$", "effective_sharpness"),
-    "accuracy": ("Test accuracy", "fraction correct", "accuracy"),
+_LEAST_PANEL_WIDTH = 2.1
+# For print at the figure's own size.
+_STYLE: dict[str, Any] = {
+    "font.size": 8,
+    "axes.titlesize": 8,
+    "figure.titlesize": 8,
+    "legend.fontsize": 7.5,
+    "legend.title_fontsize": 7.5,
+    "lines.linewidth": 1.1,
+    "savefig.dpi": 200,
+    "axes.prop_cycle": cycler(color=SETTING_COLORS),
 }
 
 
-def build(results: Results) -> Plot:
-    data, name = study.curves(results), study.name_of(results)
-    rows = list(_rows(data))
+def build(results: Results, options: FigureOptions | None = None) -> Plot:
+    options, data = options or FigureOptions(), study.curves(results)
+    sheets = [existing_file(options.style)] if options.style else []
+    with matplotlib.style.context([_STYLE, *sheets]):
+        if options.script:
+            figure = _from_script(options.script, data.drop(columns="run"), results)
+        else:
+            figure = _figure(results, data, options)
+        style = {key: value for key, value in mpl.rcParams.items() if key != "backend"}
+        return Plot(figure, study.for_csv(data.drop(columns="run")), style)
+
+
+def _from_script(script: str, curves: pd.DataFrame, results: Results) -> Figure:
+    draw = load(script)
+    extra = {"results": results} if "results" in inspect.signature(draw).parameters else {}
+    if not isinstance(figure := draw(curves, **extra), Figure):
+        raise InputError(f"{script} must return a Matplotlib Figure, not {type(figure).__name__}.")
+    return figure
+
+
+def _figure(results: Results, data: pd.DataFrame, options: FigureOptions) -> Figure:
+    data = data.assign(
+        is_plain=study.unpreconditioned(results, data),
+        load_converged=data.get("s_eff_converged", np.nan),
+        accuracy=data.get("accuracy", np.nan),
+    )
+    data["sharpness"] = data["sharpness"].fillna(data["s_eff"].where(data["is_plain"]))
+    _require_known_labels(data, options)
+    rows, name = list(_rows(data)), study.name_of(results)
     if len(rows) > MAX_ROWS:
         raise InputError(
             f"The figure of {name} would have {len(rows)} rows of panels, and the limit is "
             f"{MAX_ROWS}. Split the experiment; paper_tables/{name}.md has no such limit."
         )
-    columns = ["sharpness", "load", *(["accuracy"] if "accuracy" in data else [])]
-    width = 1 + len(columns)
-    source = textwrap.shorten(f"Data: {study.sources(results)}", 170, placeholder=" …")
-    source = "\n".join(filter(None, [source, study.caveat(results)]))
+    chosen = options.panels or {panel: PanelOptions() for panel in _default_panels(data)}
+    lines = math.ceil(len(chosen) / max(int(options.width / _LEAST_PANEL_WIDTH), 1))
+    figure = Figure(figsize=(options.width, 1), layout="constrained")
+    blocks = figure.subfigures(len(rows), squeeze=False)[:, 0]
+    heights = []
+    for block, (case, members) in zip(blocks, rows, strict=True):
+        settings = list(_settings(data.loc[members], options))
+        grid = _grid(block, len(chosen), lines)
+        for axes, (panel, own) in zip(grid, chosen.items(), strict=True):
+            _draw_panel(axes, panel, own, settings, options)
+        for axes in grid[: -math.ceil(len(chosen) / lines)]:
+            axes.set_xlabel("")
+        below = legend.add(block, _handles(settings, grid), plain(case), options.width)
+        heights.append(lines * options.panel_height + below)
+    above = legend.add_title(figure, _title(results, data, options), options.width)
+    figure.set_figheight(len(rows) * max(heights) + above)
+    return figure
+
+
+def _default_panels(data: pd.DataFrame) -> Iterator[Panel]:
+    yield from ("loss", "sharpness")
+    if data.loc[~data["is_plain"], "s_eff"].notna().any():
+        yield "effective_sharpness"
+    yield "stability"
+    if data["accuracy"].notna().any():
+        yield "accuracy"
+
+
+def _text(text: str, options: FigureOptions) -> str:
+    return text if options.math else plain(text)
+
+
+def _title(results: Results, data: pd.DataFrame, options: FigureOptions) -> list[str]:
+    if options.title is not None:
+        return [_text(options.title, options)]
     bands = " (mean ± s.d. over seeds)" if data["seed"].nunique() > 1 else ""
-    figure, grid = panels(f"{plain(name)}{bands}\n{plain(source)}", width, len(rows))
-    figure.set_figwidth(figure.get_figwidth() + 2)
-    drawn = data.assign(load_converged=data.get("s_eff_converged", np.nan))
-    for index, (title, members) in enumerate(rows):
-        _draw_row(grid[index * width : (index + 1) * width], columns, drawn.loc[members], title)
-    return Plot(figure, study.for_csv(data.drop(columns="run")))
+    source = textwrap.shorten(f"Data: {study.sources(results)}", 240, placeholder=" …")
+    return [plain(line) for line in (study.name_of(results) + bands, source, study.caveat(results))]
 
 
 def _rows(data: pd.DataFrame) -> Iterator[tuple[str, pd.Index]]:
@@ -64,59 +124,68 @@ def _rows(data: pd.DataFrame) -> Iterator[tuple[str, pd.Index]]:
             yield from ((str(case), own.index) for _, own in runs.groupby("method", sort=False))
 
 
-def _draw_row(row: list[Axes], columns: list[str], data: pd.DataFrame, case: str) -> None:
-    settings = data.groupby(["method", "setting"], sort=False)
-    colors = SETTING_COLORS if len(settings) <= len(SETTING_COLORS) else shades(len(settings))
-    loss_axes(row[0], "Loss", data)
-    for axes, column in zip(row[1:], columns, strict=True):
-        _set_up(axes, column, data)
-    handles = []
-    for color, (names, runs) in zip(colors, settings, strict=False):
-        label = plain(textwrap.shorten(", ".join(filter(None, names)), 60, placeholder="…"))  # type: ignore[arg-type]
-        if blown := runs.loc[runs["blew_up"], "seed"].nunique():
-            label += f" ({blown} of {runs['seed'].nunique()} blew up)"
-        count = len(row[0].lines)
-        draw_seeds(row[0], runs, "loss", label, color=color)
-        handles.append(row[0].lines[count])
-        for axes, column in zip(row[1:], columns, strict=True):
-            if measured := runs.loc[runs[column].notna(), "step"].unique().tolist():
-                marker = "o" if len(measured) < 4 else ""
-                draw_seeds(
-                    axes, runs[runs["step"].isin(measured)], column, "", color=color, marker=marker
-                )
-    for axes in row:
-        axes.set_xlim(row[0].get_xlim())
-        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
-        axes.set_title(axes.get_title("left"), pad=9)  # room for the cross of a diverged run
-    positions = np.linspace(0, len(handles) - 1, min(len(handles), MAX_LEGEND_ENTRIES))
-    shown = [handles[round(position)] for position in positions]
-    thinned = f"{len(shown)} of {len(handles)} settings" if len(shown) < len(handles) else ""
-    title = "\n".join(filter(None, [textwrap.fill(plain(case), 34), thinned]))
-    shown += [line for axes in row for line in axes.lines if line.get_label() == UNCONVERGED][:1]
-    labels = [str(handle.get_label()) for handle in shown]
-    row[-1].legend(
-        shown, labels, title=title, loc="upper left", bbox_to_anchor=(1.02, 1), alignment="left"
-    )
+def _entry(method: str, setting: str) -> str:
+    return ", ".join(filter(None, [method, setting]))
 
 
-def _set_up(axes: Axes, column: str, data: pd.DataFrame) -> None:
-    title, label, probe = _PANELS[column]
-    axes.set(title=title, xlabel="step", ylabel=label)
-    values = data.loc[np.isfinite(data[column])]
-    if values.empty:
-        note = f"Not measured.\nAdd the probe {probe}."
-        axes.text(0.5, 0.5, note, ha="center", color=GREY, transform=axes.transAxes)
-        axes.set_yticks([])
-        return
-    if column == "accuracy":
-        return
-    # λ_max is signed, and a log axis would hide a negative one.
-    if is_positive := (values[column] > 0).all():
-        axes.set_yscale("log")
-    if column == "load":
-        axes.axhline(1, color=BLACK, linestyle="--", linewidth=0.9)
-    if is_positive and (data["status"] == "diverged").any():
-        settled = values.loc[
-            (values["status"] == "finished") | (values["step"] == values["step"].min()), column
-        ]
-        axes.set_ylim(min(settled.min(), 1) / 3, max(settled.max(), 1) * 30)
+def _require_known_labels(data: pd.DataFrame, options: FigureOptions) -> None:
+    pairs = data[["method", "setting"]].drop_duplicates().to_numpy()
+    known = {text for method, setting in pairs for text in (method, _entry(method, setting))}
+    for key in options.labels.keys() - known:
+        raise InputError(f"figure.labels: {unknown('method or entry', key, map(repr, known))}")
+
+
+def _settings(data: pd.DataFrame, options: FigureOptions) -> Iterator[panels.Setting]:
+    groups = data.groupby(["method", "setting"], sort=False)
+    styles = [{"color": "black"} | style for style in mpl.rcParams["axes.prop_cycle"]]
+    if len(groups) > len(styles):
+        styles = [{"color": color} for color in shades(len(groups))]
+    labels = {key: _text(text, options) for key, text in options.labels.items()}
+    for style, (_, runs) in zip(styles, groups, strict=False):
+        method, setting = runs["method"].iloc[0], runs["setting"].iloc[0]
+        name, details = (plain(textwrap.shorten(t, 80, placeholder="…")) for t in (method, setting))
+        label = labels.get(_entry(method, setting)) or _entry(labels.get(method, name), details)
+        seeds = runs["seed"].nunique()
+        for fate, rows in (
+            ("blew up", runs["blew_up"]),
+            ("diverged", runs["status"] == "diverged"),
+        ):
+            if count := runs.loc[rows, "seed"].nunique():
+                label += f" ({count} of {seeds} {fate})" if seeds > 1 else f" ({fate})"
+        yield panels.Setting(runs, label, style)
+
+
+def _grid(block: SubFigure, count: int, lines: int) -> list[Axes]:
+    columns = math.ceil(count / lines)
+    cells = block.add_gridspec(lines, columns)
+    return [block.add_subplot(cells[divmod(index, columns)]) for index in range(count)]
+
+
+def _draw_panel(
+    axes: Axes,
+    panel: Panel,
+    own: PanelOptions,
+    settings: list[panels.Setting],
+    options: FigureOptions,
+) -> None:
+    def text(given: str | None, default: str) -> str:
+        return default if given is None else _text(given, options)
+
+    kind, x = panels.KINDS[panel], options.x
+    panels.draw(axes, kind, settings, own.scale, own.limits)
+    axes.set_title(text(own.title, kind.title), pad=6)  # room for the cross of a diverged run
+    axes.set(xlabel=text(x.label, "step"), ylabel=text(own.label, kind.label))
+    last = max(setting.runs["step"].max() for setting in settings)
+    if x.scale == "log":
+        axes.set(xscale="log", xlim=x.limits or (1, max(last, 2)))
+    else:
+        axes.set_xlim(x.limits or (-0.02 * last, 1.02 * last))
+        axes.xaxis.set_major_locator(MaxNLocator(4, integer=True, steps=[1, 2, 2.5, 5, 10]))
+
+
+def _handles(settings: list[panels.Setting], grid: list[Axes]) -> tuple[list[Line2D], list[Line2D]]:
+    """Those of the settings, and those of the marks that the panels show."""
+    drawn = {line.get_label(): line for axes in grid for line in axes.lines}
+    marks = [panels.threshold_handle()] if panels.THRESHOLD in drawn else []
+    marks += [drawn[UNCONVERGED]] if UNCONVERGED in drawn else []
+    return [Line2D([], [], label=s.label, **s.style) for s in settings], marks

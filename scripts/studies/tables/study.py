@@ -8,6 +8,7 @@ from effsharp.reporting.results import Results
 from effsharp.reporting.tables import Table, intervals, text
 from scripts.studies import study
 
+_MEANS = {"cross_entropy": "cross-entropy", "half_squares_mean": "of ‖f − y‖²/2"}
 _OPTIONAL = {
     "Test loss": "test_loss_median",
     "Test accuracy": "accuracy_median",
@@ -49,9 +50,7 @@ def build(results: Results) -> Table:
 def _note(results: Results, data: pd.DataFrame, whole_set: bool) -> str:
     seeds, tests = int(data["runs"].max()), int(data["p"].notna().sum())
     losses = {result.spec["loss"] for result in results.files.values()}
-    mean = " or ".join(
-        sorted({"cross-entropy" if n == "cross_entropy" else "squared error" for n in losses})
-    )
+    mean = " or ".join(sorted({_MEANS.get(name, "squared error") for name in losses}))
     sentences = [
         f"Data: {study.sources(results)}.",
         f"Medians over {seeds} seeds." if seeds > 1 else "One seed.",

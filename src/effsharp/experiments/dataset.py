@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import hashlib
 import itertools
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 if TYPE_CHECKING:  # planning imports this module through the parts
     import torch
@@ -44,13 +45,20 @@ class Dataset:
         named = {"train": self.train, "test": self.test, "validation": self.validation}
         return {name: examples for name, examples in named.items() if examples is not None}
 
+    def with_targets(self, change: Callable[[Tensor], Tensor]) -> Dataset:
+        changed: dict[str, Any] = {name: (x, change(y)) for name, (x, y) in self.splits().items()}
+        return replace(self, **changed)
+
     def sizes(self) -> tuple[int, int]:
         """The number of inputs (of channels, for images), and of outputs or classes."""
         x, y = self.train
         inputs = x.shape[1] if x.ndim > 1 else 1
         if y.is_floating_point():
             return inputs, y[0].numel()
-        return inputs, 1 + max(int(labels.max()) for _, labels in self.splits().values())
+        # A token that is never a target, such as the padding, still needs its embedding.
+        are_tokens = y.ndim > 1 and x.shape == y.shape and not x.is_floating_point()
+        tensors = (t for split in self.splits().values() for t in split[not are_tokens :])
+        return inputs, 1 + max(int(tensor.max()) for tensor in tensors)
 
     def checksum(self) -> str:
         """SHA-256 of the tensors of every split."""
@@ -58,3 +66,12 @@ class Dataset:
         for tensor in itertools.chain(*self.splits().values()):
             digest.update(tensor.cpu().contiguous().numpy().data)
         return digest.hexdigest()
+
+
+def channel_moments(x: Tensor) -> tuple[Tensor, Tensor]:
+    """The mean and the s.d. of each index of axis 1, over all other axes. A constant has s.d. 1."""
+    import torch
+
+    others = [axis for axis in range(x.ndim) if axis != 1]
+    sd, mean = torch.std_mean(x.double(), others, correction=0, keepdim=True)
+    return mean, sd.masked_fill(x.amax(others, keepdim=True) == x.amin(others, keepdim=True), 1)

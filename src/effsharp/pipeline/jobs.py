@@ -48,7 +48,7 @@ def select(contests: Mapping[str, Any], output: str, log: object) -> None:
 
 def make(build: Build, artifact: Artifact, log: object, style: str | None = None) -> None:
     arguments = artifact.module, build.manifest(artifact), artifact.stem, style, artifact.record
-    launch("effsharp.reporting.scripts:build", log, *arguments)
+    launch("effsharp.reporting.scripts:build", log, *arguments, build.figure_options(artifact))
 
 
 def check_claims(build: Build, topic: Topic, log: object) -> None:

@@ -7,7 +7,14 @@ from effsharp.errors import InputError
 from effsharp.files import atomic_writer
 from effsharp.planning.listing import workflow_root
 
-_COPIED = ("config.yaml", "profiles", "examples/wine", "results/archive")
+_COPIED = (
+    "config.yaml",
+    "profiles",
+    "examples/characters",
+    "examples/cohen.yaml",
+    "examples/wine",
+    "results/archive",
+)
 _SNAKEFILE = """\
 # The rules come from the installed effsharp, and the settings from config.yaml in this folder.
 

@@ -2,7 +2,8 @@
 
 from effsharp.experiments.result_file import ARCHIVE_FOLDER
 from effsharp.experiments.specs.config import read_yaml
-from effsharp.planning.catalogue import REDUCED, Artifact, Catalogue, Topic
+from effsharp.experiments.specs.figure import FigureOptions
+from effsharp.planning.catalogue import REDUCED, STUDIES, Artifact, Catalogue, Topic
 from effsharp.planning.listing import workflow_file
 from effsharp.planning.locator import Locator, Manifest, Obstacle
 from effsharp.planning.plan import Plan, digest
@@ -54,7 +55,16 @@ class Build:
         if obstacle := self.obstacle(reader):
             return obstacle.summary
         runs = ((name, run) for name in reader.experiments for run in self.plan.runs([name]))
-        return digest([(name, run.problem, run.method, run.spec.name) for name, run in runs])
+        told: list[object] = [(name, run.problem, run.method, run.spec.name) for name, run in runs]
+        if isinstance(reader, Artifact) and self.figure_options(reader):
+            told.append(self.plan.figure_marks.get(reader.name))
+        return digest(told)
+
+    def figure_options(self, artifact: Artifact) -> FigureOptions | None:
+        """Those of a study's figure. The papers' figures and all tables have none."""
+        if (artifact.section, artifact.kind) != (STUDIES, "figures"):
+            return None
+        return self.plan.config.experiments[artifact.name].figure or FigureOptions()
 
     def manifest(self, artifact: Artifact) -> Manifest:
         if not artifact.needs_runs:
@@ -69,7 +79,8 @@ class Build:
 
     def remarks(self) -> list[str]:
         """What was left out and why, a paragraph for each reason."""
-        remarks = []
+        told = (run.spec.data.remarks() for run in self.plan.runs(self.plan.studies))
+        remarks = list(dict.fromkeys(remark for own in told for remark in own))
         names = {a.name: None for a in self.catalogue.artifacts.values()}
         for reason in dict.fromkeys(self.left_out.values()):
             affected = ", ".join(name for name in names if self.left_out.get(name) == reason)

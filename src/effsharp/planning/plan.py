@@ -12,6 +12,7 @@ from effsharp.experiments.specs.data_files import DataFiles
 from effsharp.experiments.specs.grid import PlannedRun, expand
 from effsharp.experiments.specs.spec import RunSpec
 from effsharp.experiments.specs.validation import unknown
+from effsharp.planning.figure_files import figure_marks
 from effsharp.planning.listing import read_listing
 
 
@@ -23,6 +24,7 @@ class Plan:
         self.listing = read_listing()
         self.studies = self.listing.studies(self.config)
         self.experiments = expand(self.config, self.studies)
+        self.figure_marks = figure_marks(self.config, self.studies)
         self._by_name = {run.spec.name: run for run in self.runs(self.experiments)}
         self.specs = {name: run.spec for name, run in self._by_name.items()}
 

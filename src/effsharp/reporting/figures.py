@@ -1,6 +1,7 @@
 """A figure with its numbers, and the drawing that figures share."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import matplotlib as mpl
@@ -27,11 +28,13 @@ class Plot:
     figure: Figure
     data: pd.DataFrame
     """The numbers that are plotted."""
+    style: Mapping[Any, Any] = field(default_factory=dict)
+    """Matplotlib reads some of its settings only when it saves."""
 
     def save(self, stem: str) -> None:
         write_text(f"{stem}.csv", self.data.to_csv(index=False))
         for kind, metadata in (("pdf", {"CreationDate": None}), ("png", {})):
-            with atomic_writer(f"{stem}.{kind}") as stream:
+            with mpl.rc_context(dict(self.style)), atomic_writer(f"{stem}.{kind}") as stream:
                 self.figure.savefig(stream, format=kind, metadata=metadata)
 
     def record(self) -> Record:

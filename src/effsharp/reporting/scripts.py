@@ -5,6 +5,7 @@ import importlib
 import matplotlib.style
 
 from effsharp.errors import InputError
+from effsharp.experiments.specs.figure import FigureOptions
 from effsharp.reporting.results import Manifest, MissingRunsError, Results
 from effsharp.reporting.tables import Table
 
@@ -15,13 +16,17 @@ def build(
     stem: str,
     style_sheet: str | None,
     record: str,
+    options: FigureOptions | None = None,
 ) -> None:
-    """Call the module's `build(results)`, and save the `Plot` or `Table` it returns as `stem`.*."""
+    """Call the module's `build(results)`, and save the `Plot` or `Table` it returns as `stem`.*.
+
+    A study's figure is also given its `options`.
+    """
     if style_sheet:
         matplotlib.style.use(["default", style_sheet])
     results = Results(manifest)
     try:
-        artifact = importlib.import_module(module).build(results)
+        artifact = importlib.import_module(module).build(results, *filter(None, [options]))
     except MissingRunsError as error:
         raise InputError(f"Cannot build {stem}: {error}.") from None
     if isinstance(artifact, Table):

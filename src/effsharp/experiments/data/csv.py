@@ -1,14 +1,16 @@
-"""A user's table, with one example in each row."""
+"""A user's table, with one example in each row: text, a workbook or a Parquet file."""
 
 from __future__ import annotations
 
+import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from effsharp.errors import InputError
-from effsharp.experiments.own.data_file import DataFile
+from effsharp.experiments.own.data_file import DataFile, describe_index
+from effsharp.experiments.own.unpacking import TYPED, unpacked
 from effsharp.experiments.specs.components import Names
 
 if TYPE_CHECKING:
@@ -24,9 +26,12 @@ class Settings(DataFile):
     features: Names = ()
     """The input columns, in this order; by default, all others that are not in `ignore`."""
     ignore: Names = ()
+    use: Names = ()
+    """Columns that are inputs although they look like row numbers."""
     categorical: Names = ()
     """Input columns of labels. Each becomes one indicator per label, after the numeric inputs."""
-    standardize: bool = True
+    standardize: bool | Literal["channels"] = True
+    sheet: Annotated[str, BeforeValidator(str)] | None = None
     delimiter: str | None = Field(default=None, pattern=r'^[^"\r\n]$')
     decimal: Literal[".", ","] | None = None
     encoding: str | None = None
@@ -37,19 +42,48 @@ class Settings(DataFile):
             raise ValueError("class labels stand in one target column")
         return self
 
+    @model_validator(mode="after")
+    def _settings_fit_the_format(self) -> Self:
+        if self.sheet is not None and not self.path.lower().endswith(".xlsx"):
+            raise ValueError("only an .xlsx file has a sheet")
+        if self._is_typed and (self.delimiter or self.encoding or self.decimal == ","):
+            raise ValueError("delimiter, encoding and a decimal comma are for text files")
+        return self
+
+    @property
+    def _is_typed(self) -> bool:
+        return self.path.lower().endswith(TYPED)
+
+    def identity(self) -> dict[str, Any]:
+        # `use` only confirms an input. Where it keeps an index, `left_out` tells the difference.
+        return {key: value for key, value in super().identity().items() if key != "use"}
+
     def read(self, path: Path) -> Arrays:
         import numpy as np
 
         from effsharp.experiments.own.arrays import Arrays, describe_classes
         from effsharp.experiments.own.columns import decimal_mark, read_labels, read_numbers
         from effsharp.experiments.own.delimited import read_sheet
+        from effsharp.experiments.own.row_numbers import numbers_rows
 
-        sheet = read_sheet(path, self.target[0], self.delimiter, self.encoding)
+        form = (",", "utf_8") if self._is_typed else (self.delimiter, self.encoding)
+        sheet = read_sheet(path, unpacked(path, self.sheet, self.max_bytes), self.target[0], *form)
         targets = [sheet.column(name) for name in self.target]
-        inputs, categorical = self._inputs(sheet, targets)
+        inputs, categorical, index = self._inputs(sheet, targets)
         numeric = inputs if self.classes else inputs + targets
         mark = self.decimal or decimal_mark(sheet, numeric)
+        if self._is_typed and mark == ",":
+            raise InputError(f"{path} holds numbers as text, with decimal commas. Convert them.")
         x, y = np.hsplit(read_numbers(sheet, numeric, mark, targets), [len(inputs)])
+        confirmed = [sheet.column(name) for name in (*self.use, *self.features)]
+        for column, values in zip(inputs, x.T, strict=True):
+            if column not in confirmed and numbers_rows(name := sheet.names[column], values):
+                quoted = json.dumps(name, ensure_ascii=False)
+                raise InputError(
+                    f"{sheet.place(sheet.header_row, column)}: this column only numbers the rows, "
+                    "and would give away the target of a sorted file. Is it an input? Leave it "
+                    f"out with `ignore: {quoted}`, or keep it with `use: {quoted}`."
+                )
         for column in categorical:
             numbers, names = read_labels(sheet, column, mark, is_target=False)
             if x.size + len(x) * len(names) > MAX_VALUES:
@@ -62,31 +96,40 @@ class Settings(DataFile):
             f"{len(x)} rows below the header in row {sheet.header_row}",
             f"{x.shape[1]} input{'s' * (x.shape[1] > 1)}",
         ]
+        left_out, labels = [sheet.names[column] for column in index], list[str]()
+        notes += map(describe_index, left_out)
         if self.classes:
-            y, names = read_labels(sheet, targets[0], mark, is_target=True)
-            notes.append(describe_classes(names))
-        return Arrays(x, y, f"{path.name}: {', '.join(notes)}")
+            y, labels = read_labels(sheet, targets[0], mark, is_target=True)
+            notes.append(describe_classes(labels))
+        return Arrays(x, y, f"{path.name}: {', '.join(notes)}", None, labels, left_out)
 
-    def _inputs(self, sheet: Sheet, targets: list[int]) -> tuple[list[int], list[int]]:
-        """The numeric and the categorical input columns."""
-        features, ignored, categorical = (
+    def _inputs(self, sheet: Sheet, targets: list[int]) -> tuple[list[int], ...]:
+        """The numeric and the categorical input columns, and those of an index that is left out."""
+        from effsharp.experiments.own.row_numbers import index_columns
+
+        index: list[int] = []
+        features, ignored, categorical, used = (
             [sheet.column(name) for name in names]
-            for names in (self.features, self.ignore, self.categorical)
+            for names in (self.features, self.ignore, self.categorical, self.use)
         )
-        for column in {*features, *categorical} & {*targets, *ignored}:
+        for column in {*features, *categorical, *used} & {*targets, *ignored}:
             place = sheet.place(sheet.header_row, column)
             raise InputError(f"{place}: an input cannot also be the target or be ignored.")
         if not features:
             features = [i for i in range(len(sheet.names)) if i not in targets + ignored]
             features = [i for i in features if sheet.names[i] or _has_cells(sheet, i)]
-            for column in (i for i in features if not sheet.names[i]):
+            index = [
+                i for i in index_columns(sheet.names) if i in {*features} - {*used, *categorical}
+            ]
+            features = [i for i in features if i not in index]
+            for column in (i for i in features if not sheet.names[i] and i not in used):
                 raise InputError(
                     f"{sheet.place(sheet.header_row, column)}: this column has no name. Name it, "
                     'or leave it out with `ignore: ""`.'
                 )
         if not features + categorical:
             raise InputError(f"{sheet.path}, row {sheet.header_row}: no column is left as input.")
-        return [column for column in features if column not in categorical], categorical
+        return [column for column in features if column not in categorical], categorical, index
 
 
 def _has_cells(sheet: Sheet, column: int) -> bool:

@@ -15,7 +15,6 @@ class Settings(Data):
     scaled into the unit ball. The targets are centred and divided by `target_scale`.
     """
 
-    losses = ("half_squares", "mse")
     samples: int = Field(gt=FEATURES, le=PATIENTS - 2)
     target_scale: PositiveFloat
 

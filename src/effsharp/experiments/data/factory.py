@@ -24,7 +24,7 @@ class Settings(OwnData, Factory):
 
         function = self.loaded()
         takes_samples = self.samples and "samples" in inspect.signature(function).parameters
-        returned = self.call(function, **{"samples": self.samples} if takes_samples else {})
+        returned = self.call(function, sizes={"samples": self.samples} if takes_samples else {})
         nested = _is_pair(returned) and isinstance(returned[0], tuple)
         train, test = map(self._examples, returned) if nested else (self._examples(returned), None)
         if self.samples not in (None, len(train[0])):
@@ -55,9 +55,11 @@ class Settings(OwnData, Factory):
                 raise InputError(f"{self.function} gave a value that is not finite: {name}{index}.")
         if not self.classes:
             return x, (y[:, None] if y.ndim == 1 else y).double()
-        if y.numel() != len(y) or (y != y.long()).any() or y.min() < 0:
-            raise InputError(f"{self.function} must give one class number, from 0, per example.")
-        return x, y.long().flatten()
+        if (y != y.long()).any() or (y.is_floating_point() and y.numel() != len(y)):
+            raise InputError(
+                f"{self.function} must give one class number, from 0, per example or per token."
+            )
+        return x, y.long().flatten() if y.numel() == len(y) else y.long()
 
 
 def _is_pair(value: Any) -> bool:

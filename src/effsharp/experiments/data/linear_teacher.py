@@ -16,7 +16,6 @@ if TYPE_CHECKING:
 class Settings(Data):
     """y = W_D ⋯ W_1 x with x ~ N(0, I). The inputs are drawn first, then W_1, ..., W_D."""
 
-    losses = ("mse", "half_squares")
     features: PositiveInt
     depth: PositiveInt
     samples: PositiveInt

@@ -5,8 +5,8 @@ from tempfile import TemporaryDirectory
 
 from pydantic import Field
 
+from effsharp.experiments.data._images import LabelledImages
 from effsharp.experiments.dataset import Dataset
-from effsharp.experiments.specs.components import Data
 from effsharp.experiments.specs.data_files import DataFiles
 
 FILES = DataFiles(
@@ -19,20 +19,16 @@ FILES = DataFiles(
         "t10k-labels-idx1-ubyte.gz": "ec29112dd5afa0611ce80d1b7f02629c",
     },
 )
-PIXELS = 28 * 28
 
 
-class Settings(Data):
-    """Flattened pixels divided by 255, not standardised."""
+class Settings(LabelledImages):
+    """Flattened pixels divided by 255."""
 
-    losses = ("cross_entropy",)
+    image_shape = (1, 28, 28)
     samples: int = Field(gt=0, le=60_000)
 
     def files(self) -> DataFiles:
         return FILES
-
-    def shape(self) -> tuple[int, int]:
-        return PIXELS, 10
 
     def load(self) -> Dataset:
         import torch
@@ -45,9 +41,15 @@ class Settings(Data):
             for name in FILES.checksums:
                 utils.extract_archive(folder / name, raw)
             train, test = MNIST(root), MNIST(root, train=False)
-        subset = torch.randperm(len(train))[: self.samples]
-        return Dataset(
-            train=(train.data[subset].flatten(1) / 255, train.targets[subset]),
-            test=(test.data.flatten(1) / 255, test.targets),
-            source="MNIST",
+        order = torch.randperm(len(train))
+        subset, tested = (
+            order[self.split(train.targets[order], self.samples)[0]],
+            self.kept(test.targets),
+        )
+        return self.finished(
+            Dataset(
+                train=(train.data[subset].flatten(1) / 255, train.targets[subset]),
+                test=(test.data[tested].flatten(1) / 255, test.targets[tested]),
+                source="MNIST",
+            )
         )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from effsharp.experiments.own.data_file import DataFile
 
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 class Settings(DataFile):
     max_bytes = 8_000_000_000
-    standardize: bool = False
+    standardize: bool | Literal["channels"] = False
 
     def read(self, path: Path) -> Arrays:
         from effsharp.experiments.own.archives import read_archive

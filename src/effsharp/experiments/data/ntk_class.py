@@ -16,7 +16,6 @@ if TYPE_CHECKING:
 class Settings(Data):
     """`readout` and `hidden` are the transport's bounds v̄_c and v̄_W. See `NTKTarget`."""
 
-    losses = ("half_squares", "mse")
     features: int = Field(ge=2)
     samples: PositiveInt
     readout: PositiveFloat

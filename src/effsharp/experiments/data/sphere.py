@@ -12,7 +12,6 @@ class Settings(Data):
     The input is z, with its first coordinates shrunk the most, and then rotated at random.
     """
 
-    losses = ("half_squares", "mse")
     features: int = Field(ge=3)
     samples: PositiveInt
     test_samples: PositiveInt

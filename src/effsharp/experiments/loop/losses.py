@@ -10,8 +10,14 @@ def half_squares(output: Tensor, target: Tensor) -> Tensor:
     return nn.functional.mse_loss(output, target, reduction="sum") / 2
 
 
+def half_squares_mean(output: Tensor, target: Tensor) -> Tensor:
+    """‖output − target‖²/2, averaged over the examples."""
+    return half_squares(output, target) / len(output)
+
+
 LOSSES: dict[str, Loss] = {
     "mse": nn.MSELoss(),
     "cross_entropy": nn.CrossEntropyLoss(),
     "half_squares": half_squares,
+    "half_squares_mean": half_squares_mean,
 }

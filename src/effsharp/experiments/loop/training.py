@@ -15,7 +15,6 @@ from effsharp.experiments.loop.losses import LOSSES
 from effsharp.experiments.loop.sampling import Batches
 from effsharp.experiments.loop.shapes import fitted
 from effsharp.experiments.loop.state import Row, Run
-from effsharp.experiments.specs.components import OwnData
 from effsharp.experiments.specs.spec import RunSpec
 
 Status = Literal["finished", "diverged"]
@@ -39,9 +38,7 @@ def prepare(spec: RunSpec) -> Run:
     np.random.seed(spec.seed)  # noqa: NPY002
     dtype = getattr(torch, spec.precision)
     dataset = spec.data.load().to(dtype, spec.device)
-    sizes = dataset.sizes() if isinstance(spec.data, OwnData) else spec.data.shape()
-    model = spec.model.build(*sizes).to(spec.device, dtype)
-    dataset = fitted(dataset, model, classes=spec.loss == "cross_entropy")
+    dataset, model = fitted(spec, dataset)
     learner = spec.optimizer.build(model, LOSSES[spec.loss], spec.steps)
     return Run(spec, dataset, Batches(dataset, spec), learner)
 

@@ -36,7 +36,9 @@ class Settings(Model, Factory):
         required = (
             p.name for p in unset if p.default is p.empty and not _INNER_SIZE.search(p.name)
         )
-        model = self.call(function, **named or dict(zip(required, sizes.values(), strict=False)))
+        model = self.call(
+            function, sizes=named or dict(zip(required, sizes.values(), strict=False))
+        )
         if not isinstance(model, nn.Module):
             raise InputError(f"{self.function} gave {type(model).__name__}, not a torch.nn.Module.")
         if not any(parameter.requires_grad for parameter in model.parameters()):

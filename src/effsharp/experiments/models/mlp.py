@@ -12,7 +12,7 @@ from effsharp.experiments.specs.components import Model
 class Settings(Model):
     depth: PositiveInt
     """The number of weight matrices."""
-    activation: Literal["identity", "tanh", "relu"]
+    activation: Literal["identity", "tanh", "relu", "gelu"]
     width: PositiveInt | None = None
     """Of the hidden layers; by default, the number of inputs."""
     bias: bool = True
@@ -28,9 +28,10 @@ class Settings(Model):
         shapes = self.layer_shapes(inputs, outputs)
         for _ in range(self.draw):
             layers = [nn.Linear(*shape, bias=self.bias) for shape in shapes]
+        activations = {"tanh": nn.Tanh, "relu": nn.ReLU, "gelu": nn.GELU}
         model = nn.Sequential(layers[0])
         for layer in layers[1:]:
             if self.activation != "identity":
-                model.append({"tanh": nn.Tanh, "relu": nn.ReLU}[self.activation]())
+                model.append(activations[self.activation]())
             model.append(layer)
         return model

@@ -1,15 +1,16 @@
-"""AdaGrad, with PyTorch's defaults."""
+"""AdaGrad."""
+
+from typing import Any
 
 from pydantic import PositiveFloat
 
-from effsharp.experiments.learner import Learner, Loss, Network
-from effsharp.experiments.specs.components import Optimizer
+from effsharp.experiments.optimizers._recipe import OnGradients
 
 
-class Settings(Optimizer):
-    lr: PositiveFloat
+class Settings(OnGradients):
+    eps: PositiveFloat = 1e-10
 
-    def build(self, model: Network, loss_fn: Loss, steps: int) -> Learner:
+    def kind(self) -> Any:
         import torch
 
-        return Learner(model, loss_fn, torch.optim.Adagrad(model.parameters(), self.lr))
+        return torch.optim.Adagrad

@@ -1,15 +1,14 @@
-"""Adam, with PyTorch's defaults: β = (0.9, 0.999) and ε = 1e-8."""
+"""Adam. Its weight decay is added to the gradient."""
 
-from pydantic import PositiveFloat
+from typing import Any
 
-from effsharp.experiments.learner import Learner, Loss, Network
-from effsharp.experiments.specs.components import Optimizer
+from effsharp.experiments.optimizers._recipe import AdamLike
 
 
-class Settings(Optimizer):
-    lr: PositiveFloat
+class Settings(AdamLike):
+    amsgrad: bool = False
 
-    def build(self, model: Network, loss_fn: Loss, steps: int) -> Learner:
+    def kind(self) -> Any:
         import torch
 
-        return Learner(model, loss_fn, torch.optim.Adam(model.parameters(), self.lr))
+        return torch.optim.Adam

@@ -1,16 +1,17 @@
-"""AdamW, with PyTorch's defaults."""
+"""Adam with decoupled weight decay."""
 
-from pydantic import NonNegativeFloat, PositiveFloat
+from typing import Any
 
-from effsharp.experiments.learner import Learner, Loss, Network
-from effsharp.experiments.specs.components import Optimizer
+from pydantic import NonNegativeFloat
+
+from effsharp.experiments.optimizers._recipe import AdamLike
 
 
-class Settings(Optimizer):
-    lr: PositiveFloat
+class Settings(AdamLike):
+    amsgrad: bool = False
     weight_decay: NonNegativeFloat = 0.01
 
-    def build(self, model: Network, loss_fn: Loss, steps: int) -> Learner:
+    def kind(self) -> Any:
         import torch
 
-        return Learner(model, loss_fn, torch.optim.AdamW(model.parameters(), **dict(self)))
+        return torch.optim.AdamW

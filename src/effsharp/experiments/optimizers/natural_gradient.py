@@ -5,18 +5,18 @@ from typing import Literal
 from pydantic import PositiveFloat
 
 from effsharp.experiments.learner import BatchLearner, Learner, Loss, Network
-from effsharp.experiments.specs.components import Optimizer
+from effsharp.experiments.optimizers._recipe import WithRecipe
 
 
-class Settings(Optimizer):
+class Settings(WithRecipe):
     """θ ← θ − η(F + γI)⁻¹g, with F rebuilt at every step. `clip` caps the direction's norm."""
 
     lr: PositiveFloat
     damping: PositiveFloat
     fisher: Literal["empirical_fisher", "gauss_newton", "diagonal_fisher", "block_fisher"]
-    clip: PositiveFloat | None = None
 
-    def build(self, model: Network, loss_fn: Loss, steps: int) -> Learner:
+    def learner(self, model: Network, loss_fn: Loss) -> Learner:
         from effsharp.optim.natural_gradient import NaturalGradient
 
-        return BatchLearner(model, loss_fn, NaturalGradient(model, loss_fn, **dict(self)))
+        optimizer = NaturalGradient(model, loss_fn, **self.own("clip"))
+        return BatchLearner(model, loss_fn, optimizer, decay=self.weight_decay)

@@ -3,10 +3,11 @@
 import warnings
 from typing import Any, Literal
 
-from pydantic import PositiveFloat
+from pydantic import NonNegativeFloat, PositiveFloat
 
 from effsharp.experiments.learner import Learner, Loss, Network
-from effsharp.experiments.specs.components import Optimizer
+from effsharp.experiments.optimizers._recipe import Beta, WithRecipe
+from effsharp.experiments.specs.components import Outline
 
 # The class, and what differs from its defaults. Shampoo's defaults suit long runs: they would
 # precondition from step 25 on, and invert every 1,000 steps.
@@ -21,17 +22,27 @@ _CLASSES: dict[str, tuple[str, dict[str, Any]]] = {
 }
 
 
-class Settings(Optimizer):
+class Settings(WithRecipe):
     has_preconditioner = False
     algorithm: Literal["shampoo", "soap", "sophia", "adahessian"]
     lr: PositiveFloat
+    weight_decay: NonNegativeFloat | None = None  # type: ignore[assignment]
+    betas: tuple[Beta, Beta] | None = None
+    eps: PositiveFloat | None = None
+    """These three are the package's own by default."""
 
-    def build(self, model: Network, loss_fn: Loss, steps: int) -> Learner:
+    def misfit(self, spec: Outline) -> str | None:
+        if self.algorithm == "shampoo" and self.eps:
+            return "shampoo has no eps"
+        return super().misfit(spec)
+
+    def learner(self, model: Network, loss_fn: Loss) -> Learner:
         import pytorch_optimizer
 
         name, options = _CLASSES[self.algorithm]
-        optimizer = getattr(pytorch_optimizer, name)(model.parameters(), self.lr, **options)
+        given = self.model_dump(include={"lr", "weight_decay", "betas", "eps"}, exclude_none=True)
+        optimizer = getattr(pytorch_optimizer, name)(model.parameters(), **options | given)
         # The cycle that torch warns of is broken by zero_grad, which sets each gradient to None.
         warnings.filterwarnings("ignore", "Using backward.. with create_graph=True")
         differentiates_twice = self.algorithm in ("sophia", "adahessian")
-        return Learner(model, loss_fn, optimizer, keep_graph=differentiates_twice)
+        return Learner(model, loss_fn, optimizer, clip=self.clip, keep_graph=differentiates_twice)

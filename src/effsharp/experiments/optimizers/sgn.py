@@ -5,10 +5,11 @@ from typing import Literal
 from pydantic import PositiveFloat, PositiveInt
 
 from effsharp.experiments.learner import BatchLearner, Learner, Loss, Network
-from effsharp.experiments.specs.components import Optimizer, Outline
+from effsharp.experiments.optimizers._recipe import WithRecipe
+from effsharp.experiments.specs.components import Outline
 
 
-class Settings(Optimizer):
+class Settings(WithRecipe):
     """With α = 1, `lr` is the paper's ξ = η/α and `damping` is τ = λ/α."""
 
     lr: PositiveFloat
@@ -20,9 +21,12 @@ class Settings(Optimizer):
     def misfit(self, spec: Outline) -> str | None:
         if spec.loss != "half_squares":
             return "sgn sums its loss over the batch, so it needs `loss: half_squares`"
-        return None
+        if self.radius and self.weight_decay:
+            return "weight decay would move sgn out of its `radius`, so give only one of them"
+        return super().misfit(spec)
 
-    def build(self, model: Network, loss_fn: Loss, steps: int) -> Learner:
+    def learner(self, model: Network, loss_fn: Loss) -> Learner:
         from effsharp.optim.sgn.optimizer import SGN
 
-        return BatchLearner(model, loss_fn, SGN(model, **dict(self)))
+        optimizer = SGN(model, **self.own())
+        return BatchLearner(model, loss_fn, optimizer, clip=self.clip, decay=self.weight_decay)

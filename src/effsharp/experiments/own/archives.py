@@ -26,13 +26,18 @@ def read_archive(path: Path, classes: bool, max_bytes: int) -> Arrays:
     if xs[0].shape[1:] != xs[-1].shape[1:] or ys[0].shape[1:] != ys[-1].shape[1:]:
         raise InputError(f"{path}: the test examples have another shape than the training ones.")
     notes = [f"{len(xs[0])} examples of shape {'×'.join(map(str, xs[0].shape[1:]))}"]
-    if classes:
+    labels: list[str] = []
+    are_integers = all(array.dtype.kind in "iu" for array in (*xs, *ys))
+    if classes and are_integers and xs[0].shape == ys[0].shape and ys[0].size > len(ys[0]):
+        xs, ys = ([array.astype(np.int64) for array in side] for side in (xs, ys))
+        notes.append("a target for each token")
+    elif classes:
         ys, labels = _classes(path, y_names, ys)
         notes.append(describe_classes(labels))
     else:
         ys = [_numbers(path, *named).astype(float) for named in zip(y_names, ys, strict=True)]
     test = (xs[1], ys[1]) if len(xs) > 1 else None
-    return Arrays(xs[0], ys[0], f"{path.name}: {', '.join(notes)}", test)
+    return Arrays(xs[0], ys[0], f"{path.name}: {', '.join(notes)}", test, labels)
 
 
 def _members(path: Path, max_bytes: int) -> tuple[list[str], list[np.ndarray]]:
@@ -86,7 +91,10 @@ def _classes(
 ) -> tuple[list[np.ndarray], list[str]]:
     count = len(arrays[0])
     if arrays[0].size != count:
-        raise InputError(f"{path}, array {names[0]!r}: give one label per example, not a vector.")
+        raise InputError(
+            f"{path}, array {names[0]!r}: give one label per example, not a vector. Tokens are "
+            "integers, with inputs and targets of one shape."
+        )
     joined = np.concatenate([array.ravel() for array in arrays])
     if joined.dtype.kind in "US":
         labels = joined.astype(str).tolist()

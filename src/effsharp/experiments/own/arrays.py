@@ -2,11 +2,12 @@
 
 import unicodedata
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from effsharp.errors import InputError
+from effsharp.experiments.specs.validation import unknown
 
 MAX_CLASSES = 10_000
 _SPREADSHEET_ERRORS = {"#n/a", "#value!", "#div/0!", "#ref!", "#name?", "#num!", "#null!"}
@@ -21,6 +22,31 @@ class Arrays:
     source: str
     """The file, and what reading it involved."""
     test: tuple[np.ndarray, np.ndarray] | None = None
+    classes: Sequence[str] = ()
+    """Their names, if each example has a label."""
+    left_out: Sequence[str] = ()
+    """The names of the columns that were left out unasked."""
+
+    @property
+    def are_tokens(self) -> bool:
+        return self.y.ndim > 1 and self.y.dtype.kind == "i"
+
+    def of_classes(self, names: Sequence[str]) -> "Arrays":
+        """Only their examples, with the classes numbered in this order."""
+        for name in names:
+            if name not in self.classes:
+                raise InputError(f"keep_classes: {unknown('class', name, self.classes)}")
+        numbers = np.full(len(self.classes), -1)
+        numbers[[self.classes.index(name) for name in names]] = range(len(names))
+
+        def kept(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            if not (rows := numbers[y] >= 0).any():
+                raise InputError(f"keep_classes leaves a set of {self.source} empty.")
+            return x[rows], numbers[y[rows]]
+
+        x, y = kept(self.x, self.y)
+        source = f"{self.source}, of which {len(x)} examples of {describe_classes(names)}"
+        return replace(self, x=x, y=y, source=source, test=self.test and kept(*self.test))
 
 
 def number_labels(

@@ -15,6 +15,7 @@ from effsharp.experiments.own.numerals import OTHER, Mark, parse
 
 # Cells of these characters alone mean to Python what they mean to `parse`, and are read faster.
 _PLAIN = re.compile(r"[-+.0-9]*")
+_TRUTH = {"true": 1.0, "false": 0.0}
 
 
 def decimal_mark(sheet: Sheet, columns: Sequence[int]) -> Mark:
@@ -43,7 +44,7 @@ def decimal_mark(sheet: Sheet, columns: Sequence[int]) -> Mark:
 def read_numbers(
     sheet: Sheet, columns: Sequence[int], mark: Mark, targets: Sequence[int]
 ) -> np.ndarray:
-    values, count = array("d"), 0
+    values, count, truths = array("d"), 0, set[int]()
     for row, cells in sheet.rows():
         count += 1
         chosen = [cells[column] for column in columns]
@@ -53,13 +54,22 @@ def read_numbers(
                     values.extend(numbers)
                     continue
         for column, cell in zip(columns, chosen, strict=True):
-            if (value := parse(cell, mark)) is None:
+            if (value := _TRUTH.get(cell.casefold())) is not None:
+                truths.add(column)
+            elif (value := parse(cell, mark)) is None:
                 fault = _fault(cell, mark, column in targets)
                 raise InputError(f"{sheet.place(row, column)}: {fault}")
             values.append(value)
     if not count:
         raise InputError(f"{sheet.path} has no rows below its header in row {sheet.header_row}.")
-    return np.frombuffer(values).reshape(count, len(columns))
+    table = np.frombuffer(values).reshape(count, len(columns))
+    for column in truths:
+        if not np.isin(table[:, columns.index(column)], (0, 1)).all():
+            row, cell = next(
+                (r, c[column]) for r, c in sheet.rows() if c[column].casefold() in _TRUTH
+            )
+            raise InputError(f"{sheet.place(row, column)}: {cell} stands in a column of numbers.")
+    return table
 
 
 def read_labels(

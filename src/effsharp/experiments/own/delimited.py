@@ -7,6 +7,7 @@ import re
 import statistics
 import unicodedata
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -69,31 +70,40 @@ class Sheet:
             if any(cells[width:]) or len(cells) not in self.lengths:
                 raise InputError(
                     f"{self.path}, row {number}, column {len(cells)}: the header has only "
-                    f"{width} columns. A cell that holds {self.delimiter!r} needs quotes."
+                    f"{width} columns. A cell that holds {self.delimiter!r} needs quotes, and so "
+                    "do row names that have no cell in the header."
                 )
             if cells[:width] == self.names:
                 raise InputError(f"{self.path}, row {number}: the header is repeated.")
             yield number, cells[:width]
 
 
-def read_sheet(path: Path, target: str, delimiter: str | None, encoding: str | None) -> Sheet:
+def read_sheet(
+    path: Path, content: bytes, target: str, delimiter: str | None, encoding: str | None
+) -> Sheet:
     """The header is the row that names `target`, under the delimiter that fits the rows best."""
-    text = _decode(path, encoding)
+    text = _decode(path, content, encoding)
     readings = {d: _first_rows(path, text, d) for d in ([delimiter] if delimiter else DELIMITERS)}
-    candidates = [
-        (_merit(cells, rows[index + 1 :], target), d, index)
-        for d, rows in readings.items()
-        for index, (_, cells) in enumerate(rows)
-        if _width(cells) > 1
-    ]
+    candidates = _candidates(readings, target)
+    # Titles and labels have spaces too, so a space separates only where nothing else does.
+    if not delimiter and not any(merit[0] for merit, *_ in candidates):
+        with suppress(InputError):
+            readings[" "] = _first_rows(path, text, " ")
+            spaced = _candidates({" ": readings[" "]}, target)
+            candidates += [
+                c for c in spaced if not candidates or (c[0][0] and _fits(readings[" "][c[2] :]))
+            ]
     if not candidates:
         raise InputError(
             f"{path} has no header of two or more columns. If they are not separated by commas, "
-            "semicolons, tabs or bars, name the `delimiter`."
+            "semicolons, tabs, bars or spaces, name the `delimiter`."
         )
     _, delimiter, index = max(candidates, key=lambda candidate: candidate[0])
     number, cells = readings[delimiter][index]
-    below = [len(row) for _, row in readings[delimiter][index + 1 :]]
+    first_rows = readings[delimiter][index + 1 :]
+    if _has_row_names(text, delimiter, cells, first_rows):
+        cells = ["", *cells]
+    below = [len(row) for _, row in first_rows]
     lengths = {_width(cells), len(cells), *(statistics.multimode(below)[:1])}
     sheet = Sheet(path, text, delimiter, number, cells[: _width(cells)], lengths)
     sheet.column(target)
@@ -103,10 +113,39 @@ def read_sheet(path: Path, target: str, delimiter: str | None, encoding: str | N
     return sheet
 
 
-def _decode(path: Path, encoding: str | None) -> str:
+def _candidates(
+    readings: dict[str, list[Row]], target: str
+) -> list[tuple[tuple[bool, bool, bool, float], str, int]]:
+    return [
+        (_merit(cells, rows[index + 1 :], target), delimiter, index)
+        for delimiter, rows in readings.items()
+        for index, (_, cells) in enumerate(rows)
+        if _width(cells) > 1
+    ]
+
+
+def _fits(rows: list[Row]) -> bool:
+    """Whether the second row is as wide as the first, but for a row name."""
+    return len(rows) > 1 and _width(rows[1][1]) - _width(rows[0][1]) in (0, 1)
+
+
+def _has_row_names(text: str, delimiter: str, header: list[str], rows: list[Row]) -> bool:
+    """R's `write.table` gives its row names no cell in the header.
+
+    A decimal comma between commas adds a cell too, so the names must be quoted or count from 1.
+    """
+    if not rows or statistics.mode(_width(cells) for _, cells in rows) != len(header) + 1:
+        return False
+    names = [cells[0] for _, cells in rows]
+    line = next(itertools.islice(io.StringIO(text, newline=""), rows[0][0] - 1, None))
+    is_quoted = line.startswith(f'"{names[0]}"{delimiter}') and len(set(names)) == len(names)
+    return is_quoted or (len(rows) > 2 and names == [str(n + 1) for n in range(len(rows))])
+
+
+def _decode(path: Path, content: bytes, encoding: str | None) -> str:
     names = [encoding] if encoding else ["utf_8", "utf_16", "cp1252"]
     # With one encoding named, no text is too odd to be taken.
-    found = from_bytes(path.read_bytes(), cp_isolation=names, threshold=10 if encoding else 0.2)
+    found = from_bytes(content, cp_isolation=names, threshold=10 if encoding else 0.2)
     if (text := found.best()) is None or "\0" in str(text):
         raise InputError(
             f"{path} is not text in {encoding or 'UTF-8, UTF-16 or Windows-1252'}. Save it as CSV "

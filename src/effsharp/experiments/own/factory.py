@@ -2,7 +2,7 @@
 
 import hashlib
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Container, Mapping
 from typing import Any, Self
 
 from pydantic import ConfigDict, Field, JsonValue
@@ -47,8 +47,14 @@ class Factory(Component):
         )
         return functions.load(self.function)
 
-    def call(self, function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
-        keywords = self.keywords | keywords
+    def call(
+        self,
+        function: Callable[..., Any],
+        *arguments: Any,
+        sizes: Mapping[str, Any] = {},
+        withheld: Container[str] = (),
+    ) -> Any:
+        keywords = {k: v for k, v in self.keywords.items() if k not in withheld} | dict(sizes)
         signature = inspect.signature(function)
         try:
             signature.bind(*arguments, **keywords)

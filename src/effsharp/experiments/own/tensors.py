@@ -3,29 +3,36 @@
 import torch
 from torch import Tensor
 
-from effsharp.experiments.dataset import Dataset, Examples
+from effsharp.errors import InputError
+from effsharp.experiments.dataset import Dataset, Examples, channel_moments
 from effsharp.experiments.own.arrays import Arrays
 
 
-def as_dataset(arrays: Arrays, training_count: int, standardize: bool) -> Dataset:
+def as_dataset(arrays: Arrays, training_count: int, standardize: bool | str) -> Dataset:
     """Hold out at random what exceeds `training_count`, drawing from torch's global generator."""
-    train = _examples(arrays.x, arrays.y)
-    test = arrays.test and _examples(*arrays.test)
+    train = _examples(arrays.x, arrays.y, arrays.are_tokens)
+    test = arrays.test and _examples(*arrays.test, arrays.are_tokens)
     notes = [arrays.source]
     if training_count < len(arrays.x):
         parts = torch.randperm(len(arrays.x)).tensor_split([training_count])
         train, test = ((train[0][part], train[1][part]) for part in parts)
         notes.append(f"{len(parts[1])} held out")
-    if standardize:
+    if standardize and arrays.are_tokens:
+        raise InputError(f"Tokens cannot be standardised. The data is {arrays.source}.")
+    if standardize == "channels":
+        mean, sd = channel_moments(train[0])
+        train, test = ((train[0] - mean) / sd, train[1]), test and ((test[0] - mean) / sd, test[1])
+        notes.append("inputs standardised by channel")
+    elif standardize:
         reference = train
         train, test = _standardised(train, reference), test and _standardised(test, reference)
         notes.append("standardised")
     return Dataset(train, ", ".join(notes), test)
 
 
-def _examples(x: object, y: object) -> Examples:
+def _examples(x: object, y: object, are_tokens: bool) -> Examples:
     inputs, targets = torch.tensor(x), torch.tensor(y)
-    return (inputs if inputs.is_floating_point() else inputs.double()), targets
+    return (inputs if are_tokens or inputs.is_floating_point() else inputs.double()), targets
 
 
 def _standardised(examples: Examples, reference: Examples) -> Examples:

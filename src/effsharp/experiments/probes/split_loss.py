@@ -1,4 +1,4 @@
-"""The mean loss on each split of the data: squared error, or cross-entropy for class labels."""
+"""The loss on each split of the data. For the summed `half_squares`, the mean squared error."""
 
 from collections.abc import Iterator
 
@@ -11,10 +11,10 @@ class Settings(PeriodicProbe):
         import torch
         from torch.nn import functional
 
-        loss = functional.cross_entropy if run.spec.loss == "cross_entropy" else functional.mse_loss
+        loss = functional.mse_loss if run.spec.loss == "half_squares" else run.learner.loss_fn
 
         def measure() -> Iterator[Row]:
-            with torch.no_grad():
+            with torch.no_grad(), run.learner.evaluated():
                 splits = run.dataset.splits().items()
                 row = {name: loss(run.learner.model(x), y).item() for name, (x, y) in splits}
             yield row

@@ -33,6 +33,8 @@ class Settings(CurvatureProbe):
             row = BLANK_ROW | {"step": run.step}
             # A new one each time, so that a resumed run has the same rows.
             Assessor([learner.optimizer], self.tol, MAX_STEPS, False).fill(row, objective, training)
+            if learner.decay:  # which the optimizer does not know of
+                row["max_stable_lr"] = 1 / (1 / row["max_stable_lr"] + learner.decay / 2)
             row["margin"] = 1 - learner.last_lr / row["max_stable_lr"]  # a schedule has moved on
             yield {name: row[name] for name in _COLUMNS}
 

@@ -15,7 +15,10 @@ from effsharp.experiments.learner import Learner, Loss, Network
 from effsharp.experiments.specs.data_files import DataFiles
 from effsharp.experiments.specs.validation import Schema, as_list
 
-LossName = Literal["mse", "cross_entropy", "half_squares"]
+LossName = Literal["mse", "cross_entropy", "half_squares", "half_squares_mean"]
+SQUARED_LOSSES = ("mse", "half_squares", "half_squares_mean")
+IGNORED = -100
+"""The target that counts for nothing, as in torch."""
 
 
 def _as_texts(value: Any) -> list[Any]:
@@ -67,9 +70,19 @@ class Component(Schema):
 class Data(Component):
     package = "data"
     is_images: ClassVar[bool | None] = False
-    """None if only loading it tells."""
-    losses: ClassVar[tuple[str, ...]]
+    """Whether it is loaded as images. None if only loading it tells."""
+    image_shape: ClassVar[tuple[int, int, int] | None] = None
+    """If its examples are images, flattened or not."""
+    losses: ClassVar[tuple[str, ...]] = SQUARED_LOSSES
     """The losses that fit its targets."""
+
+    @property
+    def has_classes(self) -> bool:
+        return "cross_entropy" in self.losses
+
+    def remarks(self) -> list[str]:
+        """What a user must be told of how it is read."""
+        return []
 
     def identity(self) -> dict[str, Any]:
         files = self.files()
@@ -96,9 +109,13 @@ class OwnData(Data):
     """A user's data. Its shape is known once it is loaded."""
 
     is_images = None
-    losses = ("mse", "half_squares", "cross_entropy")
+    losses = ("cross_entropy", *SQUARED_LOSSES)
     classes: bool = False
-    """Whether the targets are class labels. In a config, the loss decides it."""
+    """Whether the targets are class labels. In a config, cross-entropy implies it."""
+
+    @property
+    def has_classes(self) -> bool:
+        return self.classes
 
 
 class Model(Component):

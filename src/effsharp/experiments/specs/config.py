@@ -17,7 +17,8 @@ from pydantic import (
 )
 
 from effsharp.errors import InputError
-from effsharp.experiments.specs.components import LossName
+from effsharp.experiments.specs.components import IGNORED, LossName
+from effsharp.experiments.specs.figure import FigureOptions
 from effsharp.experiments.specs.spec import Device, Precision, Sampling, Seed
 from effsharp.experiments.specs.validation import Schema, as_list, unknown, validate
 
@@ -56,6 +57,7 @@ class Problem(Schema):
     data: Any
     model: Any
     loss: LossName
+    ignore_index: int = IGNORED
     precision: Precision = "float32"
 
 
@@ -64,8 +66,9 @@ class Experiment(Schema):
     data: Any = None
     model: Any = None
     loss: LossName | None = None
+    ignore_index: int | None = None
     precision: Precision | None = None
-    """These four define a problem in place, instead of `problems`."""
+    """These five define a problem in place, instead of `problems`."""
     methods: dict[str, Part] = Field(min_length=1)
     steps: PositiveInt | None = None
     epochs: PositiveInt | None = None
@@ -79,6 +82,7 @@ class Experiment(Schema):
     """Runs with a higher one start first. One number, or one for each method that is not at 0."""
     seeds: Annotated[list[Seed], *_SOME]
     probes: Annotated[dict[Name, Part], BeforeValidator(_labelled)] = Field(default_factory=dict)
+    figure: FigureOptions | None = None
 
     def own_problem(self) -> dict[str, Any]:
         return self.model_dump(include=set(Problem.model_fields), exclude_none=True)

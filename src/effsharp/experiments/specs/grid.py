@@ -96,7 +96,7 @@ def _tasks(problem: Problem, where: str) -> list[dict[str, Any]]:
     sets = variants(Data, problem.data, f"{where}.data", classes=problem.loss == "cross_entropy")
     models = variants(Model, problem.model, f"{where}.model")
     require_within_limit(len(sets) * len(models), where)
-    shared = {"loss": problem.loss, "precision": problem.precision}
+    shared = problem.model_dump(include={"loss", "ignore_index", "precision"})
     return [{"data": data, "model": model, **shared} for data in sets for model in models]
 
 

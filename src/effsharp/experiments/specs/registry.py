@@ -5,7 +5,6 @@ import pkgutil
 import re
 from collections.abc import Mapping
 from functools import cache
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from effsharp.errors import InputError
@@ -14,7 +13,7 @@ from effsharp.experiments.specs.validation import unknown, validate
 
 C = TypeVar("C", bound=Component)
 _USUAL_NAMES = {"sgd": "gd", "ngd": "natural_gradient"}
-_READERS = {".csv": "csv", ".tsv": "csv", ".txt": "csv", ".npz": "npz"}
+_READERS = {"csv": r"(?i)\.((csv|tsv|txt)(\.gz)?|xlsx|parquet)$", "npz": r"(?i)\.npz$"}
 
 
 @cache
@@ -44,12 +43,14 @@ def resolve(
         raise InputError(f"{where}.name: this key is required: {', '.join(available(kind))}.")
     if isinstance(name, str) and re.search(r"\.py(:|$)", name):
         name, values = "factory", {"function": name, **values}
-    elif kind is Data and (reader := _READERS.get(Path(str(name)).suffix.lower())):
-        name, values = reader, {"path": name, **values}
+    elif kind is Data and (
+        found := [r for r, end in _READERS.items() if re.search(end, str(name))]
+    ):
+        name, values = found[0], {"path": name, **values}
+    elif kind is Optimizer:
+        name = _USUAL_NAMES.get(str(name), name)
     if name not in available(kind):
-        if kind is Optimizer and (own := _USUAL_NAMES.get(str(name))):
-            raise InputError(f"{where}: {name} is called {own} here: add `name: {own}`.")
-        others = "FILE.py:FUNCTION" + ", FILE.csv or FILE.npz" * (kind is Data)
+        others = "FILE.py:FUNCTION" + ", FILE.csv, .xlsx, .parquet or .npz" * (kind is Data)
         fault = unknown(kind.__name__.lower(), name, available(kind))
         raise InputError(f"{where}: {fault} Your own is {others}.")
     module = importlib.import_module(f"effsharp.experiments.{kind.package}.{name}")

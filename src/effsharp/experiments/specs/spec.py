@@ -13,6 +13,7 @@ from pydantic import Field, PositiveInt, model_validator
 
 from effsharp.errors import InputError
 from effsharp.experiments.specs.components import (
+    IGNORED,
     Component,
     CurvatureProbe,
     Data,
@@ -45,6 +46,7 @@ class RunSpec(Schema):
     data: Data
     model: Model
     loss: LossName
+    ignore_index: int = IGNORED
     optimizer: Optimizer
     steps: PositiveInt
     seed: Seed
@@ -64,8 +66,12 @@ class RunSpec(Schema):
         if self.loss not in self.data.losses:
             allowed = " or ".join(map(repr, self.data.losses))
             raise ValueError(f"{self.data.name} needs the loss {allowed}, not {self.loss!r}")
-        if {self.data.is_images, self.model.takes_images} == {True, False}:
-            raise ValueError(f"the model {self.model.name} does not fit {self.data.name}")
+        if self.model.takes_images and self.data.is_images is False and not self.data.image_shape:
+            raise ValueError(
+                f"the model {self.model.name} does not fit {self.data.name}, which has no images"
+            )
+        if self.ignore_index != IGNORED and self.loss != "cross_entropy":
+            raise ValueError("ignore_index needs `loss: cross_entropy`")
         if misfit := self.optimizer.misfit(self):
             raise ValueError(misfit)
         size = self.data.training_size()
