@@ -113,8 +113,8 @@ def test_a_name_stays_text(tmp_path):
     plot, summary = figure.build(results), table.build(results)
     plot.save("figure")
     summary.save("table")
-    labels = [text.get_text() for text in plot.figure.axes[-1].get_legend().get_texts()]
-    assert labels[-1].replace(r"\$", "$") == f"{ODD_NAME}, lr 0.1"
+    labels = [text.get_text() for text in plot.figure.subfigs[0].legends[0].get_texts()]
+    assert labels[2].replace(r"\$", "$") == f"{ODD_NAME}, lr 0.1"
     assert all(f",'{ODD_NAME}," in Path(f"{name}.csv").read_text() for name in ("figure", "table"))
     compile_tables([Path("table.tex").read_text()], tmp_path)
 
@@ -128,7 +128,7 @@ def test_each_case_has_its_own_row_and_its_own_reference():
     assert summary.data["p"].isna().tolist() == [True, False] * 2
     whole = effsharp.load_experiment("mine", "split_loss")["train"]
     assert summary.data["loss_median"].tolist() == whole.tolist()
-    assert len(figure.build(results).figure.axes) == 6
+    assert [len(block.axes) for block in figure.build(results).figure.subfigs] == [3, 3]
 
 
 @pytest.mark.parametrize(

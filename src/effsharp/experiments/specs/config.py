@@ -82,7 +82,7 @@ class Experiment(Schema):
     """Runs with a higher one start first. One number, or one for each method that is not at 0."""
     seeds: Annotated[list[Seed], *_SOME]
     probes: Annotated[dict[Name, Part], BeforeValidator(_labelled)] = Field(default_factory=dict)
-    figure: FigureOptions | None = None
+    figure: SkipValidation[FigureOptions | None] = None
 
     def own_problem(self) -> dict[str, Any]:
         return self.model_dump(include=set(Problem.model_fields), exclude_none=True)
@@ -154,12 +154,16 @@ class Config(Schema):
 def parse_config(raw: object) -> Config:
     """Check the sections of a config. The settings of its parts are checked as its grids expand."""
     config = validate(Config, _with_numbers(raw), "config")
-    checked = {
+    checked: dict[str, dict[str, Any]] = {
         section: {
             k: validate(kind, v, f"{section}.{k}") for k, v in getattr(config, section).items()
         }
         for section, kind in (("problems", Problem), ("experiments", Experiment))
     }
+    for name, experiment in checked["experiments"].items():
+        if (figure := experiment.figure) is not None:
+            options = validate(FigureOptions, figure, f"experiments.{name}.figure")
+            checked["experiments"][name] = experiment.model_copy(update={"figure": options})
     downloads = validate(Downloads, config.downloads, "downloads")
     return config.model_copy(update={**checked, "downloads": downloads})
 

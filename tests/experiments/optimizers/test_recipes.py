@@ -1,0 +1,226 @@
+"""Schedules, clipping and weight decay under every optimizer."""
+
+import copy
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from support.specs import linear_spec
+from torch.nn.utils import parameters_to_vector
+from torch.optim import lr_scheduler
+
+from effsharp.curvature.preconditioners import known_optimizers
+from effsharp.errors import InputError
+from effsharp.experiments.loop.execution import execute
+from effsharp.experiments.loop.training import prepare
+from effsharp.experiments.optimizers._recipe import Recipe
+from effsharp.experiments.specs.axes import variants
+from effsharp.experiments.specs.components import Optimizer
+from effsharp.experiments.specs.registry import available
+from effsharp.experiments.specs.spec import RunSpec
+
+REQUIRED = {
+    "kfac": {"damping": 1.0},
+    "natural_gradient": {"damping": 1.0, "fisher": "gauss_newton"},
+    "second_order": {"algorithm": "adahessian"},
+    "sgn": {"damping": 1.0},
+    "spgd": {"damping": 1.0},
+    "factory": {"function": "own.py:plain"},
+}
+OWN = """
+import torch
+def plain(parameters, lr): return torch.optim.SGD(parameters, lr)
+def decaying(parameters, lr, weight_decay):
+    return torch.optim.SGD(parameters, lr, 0, 0, 2 * weight_decay)
+def passing(parameters, **settings): return torch.optim.SGD(parameters, **settings)
+"""
+NAMES = available(Optimizer)
+
+
+@pytest.fixture(autouse=True)
+def own_file(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("own.py").write_text(OWN)
+
+
+def spec_of(name, probes=(), **settings):
+    optimizer = {"name": name, "lr": 0.01, **REQUIRED.get(name, {}), **settings}
+    return RunSpec.from_dict(
+        linear_spec(optimizer=optimizer, loss="half_squares", probes=dict(probes))
+    )
+
+
+def weights(run):
+    return parameters_to_vector(run.learner.model.parameters()).detach()
+
+
+def stepped(name, steps=1, **settings):
+    """The run, its first weights, and the rate of each step."""
+    run = prepare(spec_of(name, **settings))
+    start, rates = weights(run), []
+    for _ in range(steps):
+        run.learner.step(*run.dataset.train)
+        rates.append(run.learner.last_lr)
+    return run, start, rates
+
+
+@pytest.mark.parametrize(
+    ("settings", "scheduler"),
+    [
+        ({"schedule": "cosine"}, lambda o: lr_scheduler.CosineAnnealingLR(o, 20)),
+        (
+            {"schedule": "cosine", "final_factor": 0.1},
+            lambda o: lr_scheduler.CosineAnnealingLR(o, 20, 0.1),
+        ),
+        ({"schedule": "linear"}, lambda o: lr_scheduler.LinearLR(o, 1, 0, 20)),
+        ({"schedule": "exponential"}, lambda o: lr_scheduler.ExponentialLR(o, 0.01 ** (1 / 20))),
+        ({"schedule": "step"}, lambda o: lr_scheduler.MultiStepLR(o, [10, 15])),
+        (
+            {"schedule": "step", "milestones": 0.2, "step_factor": 0.5},
+            lambda o: lr_scheduler.MultiStepLR(o, [4], 0.5),
+        ),
+        ({"warmup_steps": 5}, lambda o: lr_scheduler.LinearLR(o, 0.2, 1, 4)),
+        ({"warmup": 0.25}, lambda o: lr_scheduler.LinearLR(o, 0.2, 1, 4)),
+        # torch's cycle is a step shorter than its run, at either end.
+        ({"schedule": "one_cycle"}, lambda o: lr_scheduler.OneCycleLR(o, 1, 21, pct_start=1 / 3)),
+    ],
+)
+def test_schedules_are_torchs(settings, scheduler):
+    optimizer = torch.optim.SGD([torch.zeros(1)], 1.0)
+    theirs, ours = scheduler(optimizer), Recipe(**settings)
+    for step in range(20):
+        assert ours.factor(step, 20) == pytest.approx(optimizer.param_groups[0]["lr"])
+        optimizer.step()
+        theirs.step()
+
+
+@given(
+    st.sampled_from(["constant", "cosine", "linear", "exponential", "one_cycle"]),
+    st.floats(0, 0.99),
+    st.integers(1, 60),
+)
+def test_a_rate_is_positive_rises_to_lr_and_then_falls(schedule, warmup, steps):
+    recipe = Recipe(schedule=schedule, warmup=warmup)
+    factors = [recipe.factor(step, steps) for step in range(steps)]
+    peak = int(np.argmax(factors))
+    assert min(factors) > 0
+    assert factors[peak] == pytest.approx(1)
+    assert factors[:peak] == sorted(factors[:peak])
+    assert factors[peak:] == sorted(factors[peak:], reverse=True)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_every_optimizer_takes_every_setting(name):
+    plain, start, _ = stepped(name, 3)
+    distance = (weights(plain) - start).norm()
+    recipe = {"schedule": "linear", "warmup_steps": 2}
+    assert stepped(name, 5, **recipe)[2] == pytest.approx([0.005, 0.01, 0.01, 0.0075, 0.005])
+    assert (weights(stepped(name, 3, warmup_steps=5)[0]) - start).norm() < 0.9 * distance
+    clipped = stepped(name, 3, clip=1e-9)[0]
+    assert clipped.learner.clip_factor() < 1e-3
+    assert not torch.equal(weights(clipped), weights(plain))
+    assert weights(stepped(name, 3, weight_decay=50)[0]).norm() < weights(plain).norm()
+
+
+@pytest.mark.parametrize("name", ["sgn", "gauss_newton", "natural_gradient", "spgd", "factory"])
+def test_the_shared_decay_follows_the_clipped_step(name):
+    plain, start, _ = stepped(name)
+    step = weights(plain) - start
+    found = weights(stepped(name, weight_decay=3)[0])
+    assert torch.allclose(found, start + step - 0.03 * start, rtol=0, atol=1e-14)
+    if name != "spgd":  # whose P changes with the clipped gradient
+        found = weights(stepped(name, weight_decay=3, clip=step.norm().item() * 25)[0])
+        assert (found - (0.97 * start + step / 4)).norm() < 1e-4 * step.norm()
+
+
+def test_the_margin_counts_the_shared_decay():
+    probes = {"stability": {"at": [0], "tol": 1e-9}}
+    ours, torchs = (execute(spec_of(n, probes, weight_decay=5)) for n in ("factory", "gd"))
+    assert ours.records["stability"]["margin"] == pytest.approx(
+        torchs.records["stability"]["margin"]
+    )
+
+
+def test_adamw_is_torchs_under_a_whole_recipe():
+    settings = {"betas": (0.8, 0.9), "eps": 1e-3, "weight_decay": 0.2}
+    recipe = {"schedule": "cosine", "warmup_steps": 2, "clip": 0.5}
+    run = prepare(spec_of("adamw", **settings, **recipe))
+    twin, (x, y) = copy.deepcopy(run.learner.model), run.dataset.train
+    optimizer = torch.optim.AdamW(twin.parameters(), **settings)
+    for factor in [0.5, 1, *(1 + np.cos(np.pi * np.arange(4) / 4)) / 2]:
+        run.learner.step(x, y)
+        optimizer.param_groups[0]["lr"] = 0.01 * float(factor)
+        optimizer.zero_grad()
+        ((twin(x) - y).square().sum() / 2).backward()
+        torch.nn.utils.clip_grad_norm_(twin.parameters(), 0.5)
+        optimizer.step()
+    assert (weights(run) - parameters_to_vector(twin.parameters())).norm() < 1e-14
+
+
+def test_a_users_function_keeps_the_settings_that_it_takes():
+    def end(function, decay):
+        return weights(stepped("factory", function=f"own.py:{function}", weight_decay=decay)[0])
+
+    assert torch.allclose(end("decaying", 1), end("plain", 2), rtol=0, atol=1e-14)
+    assert torch.allclose(end("passing", 2), end("plain", 2), rtol=0, atol=1e-14)
+
+
+def test_every_optimizer_that_the_monitor_knows_has_a_name():
+    kinds = {type(stepped(name, 0)[0].learner.optimizer).__name__ for name in NAMES}
+    known = {key.partition(".")[2] for key in known_optimizers._TABLE if isinstance(key, str)}
+    assert known - kinds == {"AdamWScheduleFree"}  # another package's ScheduleFreeAdamW
+
+
+@pytest.mark.parametrize("name", sorted(set(NAMES) - {"second_order"}))
+def test_each_can_be_measured(name):
+    probes = {"effective_sharpness": {}, "stability": {}}
+    records = execute(spec_of(name, probes, schedule="cosine", weight_decay=0.1, clip=9)).records
+    assert records["effective_sharpness"]["s_eff"][0] > 0
+    assert records["stability"]["max_stable_lr"][0] > 0
+
+
+def test_shampoo_is_not_the_sgd_inside_it():
+    shampoo, start, _ = stepped("shampoo")
+    sgd = stepped("gd", momentum=0.9, nesterov=True)[0]
+    assert torch.cosine_similarity(weights(shampoo) - start, weights(sgd) - start, 0) < 0.9999
+
+
+def test_schedule_free_is_evaluated_at_its_average_and_trains_on_undisturbed():
+    run = stepped("schedule_free", 6)[0]
+    result = execute(spec_of("schedule_free", {"split_loss": {"every": 1}}))
+    x, y = run.dataset.train
+    assert result.records["training"]["loss"][-1] == run.learner.loss_fn(run.learner.model(x), y)
+    run.learner.optimizer.eval()
+    expected = (run.learner.model(x) - y).square().mean().item()
+    assert result.records["split_loss"]["train"][-1] == pytest.approx(expected, rel=1e-12)
+
+
+def test_betas_are_one_value_unless_they_are_a_list_of_pairs():
+    def count(betas):
+        return len(variants(Optimizer, {"name": "adam", "lr": 1, "betas": betas}, "adam"))
+
+    assert [count([0.9, 0.99]), count([[0.9, 0.99], [0.9, 0.999], [0, 0.9]])] == [1, 3]
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "message"),
+    [
+        ("adamw", {"warmup": 100}, "fraction of the run.*use warmup_steps"),
+        ("adamw", {"warmup": 0.1, "warmup_steps": 1}, "either warmup or"),
+        ("adamw", {"warmup_steps": 6}, "the run has 6 steps"),
+        ("factory", {"warmup_steps": 6}, "the run has 6 steps"),
+        ("factory", {"schedule": "cos"}, "own.py:plain.schedule"),
+        ("adam", {"final_factor": 0.1}, "needs one of the schedules"),
+        ("adam", {"schedule": "exponential", "final_factor": 0}, "above 0"),
+        ("adam", {"milestones": [0.5]}, "needs `schedule: step`"),
+        ("adam", {"betas": [0.9, 1]}, "betas"),
+        ("gd", {"nesterov": True}, "needs a momentum"),
+        ("sgn", {"radius": 1, "weight_decay": 1}, "out of its `radius`"),
+    ],
+)
+def test_a_setting_that_would_not_count_is_refused(name, settings, message):
+    with pytest.raises(InputError, match=message):
+        prepare(spec_of(name, **settings))
