@@ -123,4 +123,4 @@ study: >-
   Lines are means over seeds, with a band of one standard deviation that is cut off at the lowest run.
   A cross marks where a run diverged, and a ring a solve that missed its tolerance. S_eff is λ_max(P⁻¹H) for the P that the method
   steps with. Its threshold is 2/η, adjusted for momentum, the schedule and clipping: above 1 in the
-  third panel, the step would diverge on the local quadratic with P held fixed.
+  stability panel, the step would diverge on the local quadratic with P held fixed.

@@ -183,9 +183,19 @@ def test_each_can_be_measured(name):
 
 
 def test_shampoo_is_not_the_sgd_inside_it():
-    shampoo, start, _ = stepped("shampoo")
-    sgd = stepped("gd", momentum=0.9, nesterov=True)[0]
-    assert torch.cosine_similarity(weights(shampoo) - start, weights(sgd) - start, 0) < 0.9999
+    # A linear network's gradients have rank one, and Shampoo's first step leaves those alone.
+    model = {"name": "mlp", "depth": 2, "activation": "tanh"}
+    spec = linear_spec(model=model, optimizer={"name": "shampoo", "lr": 0.01})
+    run = prepare(RunSpec.from_dict(spec))
+    weight, (x, y) = next(run.learner.model.parameters()), run.dataset.train
+    (gradient,) = torch.autograd.grad(run.learner.loss_fn(run.learner.model(x), y), weight)
+    start = weight.detach().clone()
+    run.learner.step(x, y)
+    left, values, right = torch.linalg.svd(gradient)
+    direction = left * (values / (0.999e-6 + 1e-3 * values**2).sqrt()) @ right
+    expected = 1.9 * 0.01 * direction * gradient.norm() / direction.norm()
+    assert torch.allclose(start - weight, expected, rtol=1e-8, atol=0)
+    assert torch.cosine_similarity(expected.flatten(), gradient.flatten(), 0) < 0.99
 
 
 def test_schedule_free_is_evaluated_at_its_average_and_trains_on_undisturbed():

@@ -40,13 +40,18 @@ OTHER_VALUES = {
     "threads": 2,
     "probes": {"sharpness": {}},
 }
-# Files enter by their checksums.
-LOCATIONS = {"depends_on"}
+# Files enter by their checksums, and `use` only answers whether to run at all.
+UNHASHED = {"depends_on", "use"}
 
 
-@pytest.mark.parametrize("field", RunSpec.model_fields)
+@pytest.mark.parametrize("field", sorted(RunSpec.model_fields.keys() - {"ignore_index"}))
 def test_every_setting_of_a_run_enters_the_hash(field):
     assert digest(**{field: OTHER_VALUES[field]}) != digest()
+
+
+def test_the_ignored_index_enters_the_hash():
+    labelled = {"data": {"name": "digits", "samples": 10}, "loss": "cross_entropy"}
+    assert digest(**labelled, ignore_index=0) != digest(**labelled)
 
 
 @pytest.mark.filterwarnings("ignore:Pydantic serializer")
@@ -58,7 +63,7 @@ def test_every_setting_of_a_part_enters_the_hash(kind, name):
     required = {key: "one" for key, field in schema.model_fields.items() if field.is_required()}
     before = schema.model_construct(**required).identity()
     assert before["name"] == name
-    for key in schema.model_fields.keys() - LOCATIONS:
+    for key in schema.model_fields.keys() - UNHASHED:
         assert schema.model_construct(**required | {key: "other"}).identity() != before, key
 
 
