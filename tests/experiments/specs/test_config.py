@@ -49,7 +49,11 @@ def test_a_count_may_have_an_exponent():
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("damping:", "dampng:", r"methods\.spgd: unknown key 'dampng'.*Allowed: .*damping, damp.*lr"),
+        (
+            "damping:",
+            "dampng:",
+            r"methods\.spgd: unknown key 'dampng'.*Allowed: .*damping, damp.*lr",
+        ),
         ("1e-3", "-1e-3", r"methods\.spgd\.damping: .*greater than 0 \(got -0.001\)"),
         ("1e-3", "[1e-3, 0]", r"damping: .*greater than 0"),
         ("1e-3", ".nan", r"damping: .*finite"),
