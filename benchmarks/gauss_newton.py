@@ -83,7 +83,7 @@ def candidates(name: str) -> dict[str, tuple[Callable[..., Step], list[Any]]]:
     if name == "mnist_small_batches":
         return second_order
     return second_order | {
-        "Adam": (adam, rates.get(name, [0.01, 0.03, 0.1, 0.3, 1.0])),
+        "Adam": (adam, rates.get(name, [0.01, 0.03, 0.1, 0.3, 1.0, 3.0])),
         "L-BFGS": (lbfgs, [(history, count) for history in histories for count in examples]),
     }
 
