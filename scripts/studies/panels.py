@@ -51,6 +51,8 @@ def draw(
 ) -> None:
     """The limits are settled first, as the cross of a diverged run stands where it leaves them."""
     data = pd.concat(setting.runs for setting in settings)
+    if limits and limits[0] <= 0:
+        scale = "linear"
     if kind.column == "loss" and scale != "linear" and (data["loss"] > 0).any():
         loss_axes(axes, "", data)
     elif not np.isfinite(data[kind.column]).any():

@@ -68,7 +68,7 @@ def curves(results: Results) -> pd.DataFrame:
 def unpreconditioned(results: Results, data: pd.DataFrame) -> pd.Series:
     """For each row of `curves`, whether its run has P = I, so that S_eff is λ_max(H)."""
     entries = results.manifest[name_of(results)]
-    is_gd = data["run"].map({e["path"]: e["spec"]["optimizer"]["name"] == "gd" for e in entries})
+    is_gd = data["run"].map({e["path"]: _is_plain(e["spec"]) for e in entries})
     measured = data.dropna(subset=["s_eff", "sharpness"])
     agree = (measured["s_eff"] == measured["sharpness"]).groupby(measured["run"]).all()
     return is_gd | data["run"].isin(agree.index[agree])
@@ -133,6 +133,13 @@ def _compare(case: pd.DataFrame) -> Iterator[dict[str, Any]]:
         else:
             paired = reference[losses.index]
             yield row | {"wins": (losses < paired).sum(), "p": wilcoxon_p(losses, paired)}
+
+
+def _is_plain(spec: Spec) -> bool:
+    """A summed loss's sharpness grows with the examples, so both probes must take as many."""
+    probes = (p for p in spec["probes"].values() if p["name"].endswith("sharpness"))
+    sizes = {probe.get("samples") for probe in probes}
+    return spec["optimizer"]["name"] == "gd" and (spec["loss"] != "half_squares" or len(sizes) < 2)
 
 
 def _curve(results: Results, path: str) -> pd.DataFrame:

@@ -249,3 +249,18 @@ def test_tf32_serves_the_model_and_not_the_factors(way, monkeypatch):
         KFAC(model, loss_fn, 0.1, 0.1).step(*data)
     assert seen["model"][0] == "tf32"
     assert "tf32" not in seen["add_inputs"] + seen["solve"]
+
+
+def test_what_the_model_says_at_ignored_targets_is_no_part_of_p():
+    torch.manual_seed(0)
+    layer, x, y = nn.Linear(3, 4).double(), torch.randn(9, 3).double(), torch.randint(4, (9,))
+    y[5:] = -100
+    optimizer = KFAC(layer, nn.CrossEntropyLoss(), 0.1, 0.1, seed=0, bounded=False)
+    probabilities = layer(x).softmax(1).detach()
+    optimizer.step(x, y)
+    drawn = torch.multinomial(probabilities, 1, True, generator=torch.Generator().manual_seed(0))
+    slopes = (probabilities - functional.one_hot(drawn[:, 0], 4))[:5]
+    blocks = kronecker_block((x.T @ x / 9).numpy(), (slopes.T @ slopes / 9).numpy(), 0.1)
+    vector = torch.randn(16).double()
+    found = optimizer.preconditioner().solve(vector)
+    assert found.numpy() == approx(np.linalg.solve(scipy.linalg.block_diag(*blocks), vector))

@@ -132,7 +132,7 @@ def _require_known_labels(data: pd.DataFrame, options: FigureOptions) -> None:
     pairs = data[["method", "setting"]].drop_duplicates().to_numpy()
     known = {text for method, setting in pairs for text in (method, _entry(method, setting))}
     for key in options.labels.keys() - known:
-        raise InputError(f"figure.labels: {unknown('method or entry', key, map(repr, known))}")
+        raise InputError(f"figure.labels: {unknown('method or entry', key, known)}")
 
 
 def _settings(data: pd.DataFrame, options: FigureOptions) -> Iterator[panels.Setting]:

@@ -30,7 +30,7 @@ class Learner:
     keep_graph: bool = False
     """For an optimizer that differentiates the gradient again."""
     decay: float = 0.0
-    """For an optimizer without weight decay of its own: each step also subtracts η · decay · θ."""
+    """For an optimizer without its own: each step also subtracts η · decay · θ/`slowing`."""
 
     def __post_init__(self) -> None:
         self.last_lr = self.optimizer.param_groups[0]["lr"]
@@ -43,7 +43,7 @@ class Learner:
         shrinkage = [p.detach() * (lr * self.decay) for p, lr in held]
         loss = self._update(x, y)
         for (p, _), part in zip(held, shrinkage, strict=True):
-            p.detach().sub_(part)
+            p.detach().sub_(part / self.slowing())
         if self.scheduler is not None:
             self.scheduler.step()
         return loss.detach()
@@ -52,6 +52,10 @@ class Learner:
         """What clipping multiplied the latest step's direction by."""
         norm = float(self._gradient_norm)
         return self.clip / norm if self.clip and norm > self.clip else 1.0
+
+    def slowing(self) -> float:
+        """Where steps shorten by design, the decay must too, or it would win in the end."""
+        return getattr(self.optimizer, "slowing", 1.0)
 
     def evaluated(self) -> AbstractContextManager[None]:
         """Within it, the model has the weights that the method delivers."""

@@ -122,7 +122,7 @@ class KFAC(Optimizer):
                 require_finite_loss(loss.item())
             if calls is not None:
                 logits = getattr(output, "logits", output)
-                self._rebuild(calls, logits, count_examples(batch, logits) or batch.rows)
+                self._rebuild(calls, logits, y, count_examples(batch, logits) or batch.rows)
             gradients = torch.autograd.grad(loss, layout.parameters, allow_unused=True)
         with full_float32():
             direction = self._solver(layout).solve(layout.flatten(gradients))
@@ -146,11 +146,14 @@ class KFAC(Optimizer):
         return KroneckerPreconditioner(self._layers, inverses, layout)
 
     @full_float32()
-    def _rebuild(self, calls: list[LayerCall], output: Tensor, examples: int) -> None:
+    def _rebuild(self, calls: list[LayerCall], output: Tensor, y: Any, examples: int) -> None:
         (group,) = self.param_groups
         sums = FactorSums(self._layers)
         sums.add_inputs(calls, 1 / examples)
-        sums.add_gradients(calls, [output], [self._sampled_slope(output.detach())], 1 / examples)
+        slope = self._sampled_slope(output.detach())
+        if (ignored := self._loss.ignored(y)) is not None:
+            slope = slope.masked_fill(ignored.unsqueeze(1), 0)
+        sums.add_gradients(calls, [output], [slope], 1 / examples)
         for weight, inverses in sums.inverses(group["damping"], group["bounded"]).items():
             self.state[weight]["inverses"] = inverses
 

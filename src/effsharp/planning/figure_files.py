@@ -6,6 +6,7 @@ from effsharp.errors import InputError
 from effsharp.experiments.own.functions import code_checksum
 from effsharp.experiments.own.paths import existing_file, file_checksum
 from effsharp.experiments.specs.config import Config
+from effsharp.experiments.specs.validation import unknown
 
 
 def figure_marks(config: Config, studies: Collection[str]) -> dict[str, str]:
@@ -17,6 +18,11 @@ def figure_marks(config: Config, studies: Collection[str]) -> dict[str, str]:
         try:
             if name not in studies:
                 raise InputError("only a study of your own takes this key.")
+            for key in options.labels:
+                if not any(
+                    key == name or key.startswith(f"{name}, ") for name in experiment.methods
+                ):
+                    raise InputError(f"labels: {unknown('method', key, experiment.methods)}")
             style = options.style and file_checksum(existing_file(options.style))
             script = options.script and code_checksum(options.script)
         except InputError as error:

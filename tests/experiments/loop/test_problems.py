@@ -168,6 +168,14 @@ def test_a_subset_of_cifar_is_the_first_of_each_class_standardised_by_channel(fi
         prepare(spec_of(data | {"samples": 20}))
 
 
+def test_a_probe_sees_augmented_images_only_if_training_does():
+    for batch_size in (None, 3):
+        run = prepare(spec_of(CIFAR, batch_size=batch_size))
+        originals = {image.numpy().tobytes() for image in run.dataset.train[0]}
+        sampled = {image.numpy().tobytes() for image in run.batches.sample(0, 6)[0]}
+        assert (sampled == originals) == (batch_size is None)
+
+
 def test_a_file_has_classes_and_channels_too(files):
     images, labels = files
     np.savez("own.npz", x=(x := images.transpose(0, 3, 1, 2)), y=labels)

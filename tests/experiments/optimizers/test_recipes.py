@@ -14,6 +14,7 @@ from torch.optim import lr_scheduler
 
 from effsharp.curvature.preconditioners import known_optimizers
 from effsharp.errors import InputError
+from effsharp.experiments.loop.checkpoint import Checkpoint
 from effsharp.experiments.loop.execution import execute
 from effsharp.experiments.loop.training import prepare
 from effsharp.experiments.optimizers._recipe import Recipe
@@ -31,11 +32,15 @@ REQUIRED = {
     "factory": {"function": "own.py:plain"},
 }
 OWN = """
+from fractions import Fraction
 import torch
 def plain(parameters, lr): return torch.optim.SGD(parameters, lr)
 def decaying(parameters, lr, weight_decay):
     return torch.optim.SGD(parameters, lr, 0, 0, 2 * weight_decay)
 def passing(parameters, **settings): return torch.optim.SGD(parameters, **settings)
+def swallowing(parameters, lr, **_): return torch.optim.SGD(parameters, lr)
+def with_an_object(parameters, lr):
+    return torch.optim.SGD([{"params": parameters, "share": Fraction(1)}], lr)
 """
 NAMES = available(Optimizer)
 
@@ -136,6 +141,29 @@ def test_the_shared_decay_follows_the_clipped_step(name):
         assert (found - (0.97 * start + step / 4)).norm() < 1e-4 * step.norm()
 
 
+def test_the_decay_slows_with_the_steps_and_so_finds_the_ridge_solution():
+    # With H = kG, the fixed point of w − η(H⁻¹g + δw/k) is the least-squares w over 1 + δ.
+    model = {"name": "mlp", "depth": 1, "activation": "tanh"}
+    sgn = {"name": "sgn", "lr": 1, "damping": 1e-9}
+
+    def end(decay):
+        spec = linear_spec(model=model, optimizer=sgn | decay, loss="half_squares")
+        run = prepare(RunSpec.from_dict(spec))
+        for _ in range(200):
+            run.learner.step(*run.dataset.train)
+        return weights(run)
+
+    assert torch.allclose(end({"weight_decay": 1}), end({}) / 2, atol=0.01 * end({}).norm())
+
+
+def test_gauss_newtons_decay_slows_on_changing_batches():
+    run = prepare(spec_of("gauss_newton"))
+    x, y = run.dataset.train
+    for step in range(166):
+        run.learner.step(x[step % 2 :: 2], y[step % 2 :: 2])
+    assert run.learner.slowing() == pytest.approx(1 + 165 / 15)
+
+
 def test_the_margin_counts_the_shared_decay():
     probes = {"stability": {"at": [0], "tol": 1e-9}}
     ours, torchs = (execute(spec_of(n, probes, weight_decay=5)) for n in ("factory", "gd"))
@@ -166,6 +194,57 @@ def test_a_users_function_keeps_the_settings_that_it_takes():
 
     assert torch.allclose(end("decaying", 1), end("plain", 2), rtol=0, atol=1e-14)
     assert torch.allclose(end("passing", 2), end("plain", 2), rtol=0, atol=1e-14)
+
+
+def test_a_recipe_that_is_lost_in_kwargs_is_pointed_out(caplog):
+    stepped("factory", function="own.py:passing", weight_decay=1)
+    assert not caplog.text
+    stepped("factory", function="own.py:swallowing", schedule="cosine", clip=1)
+    assert "gets the settings clip, schedule" in caplog.text
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_every_optimizer_resumes(name):
+    recipe = {"schedule": "cosine", "weight_decay": 0.1}
+    checkpoint = Checkpoint(Path("run.pt"), "code")
+    checkpoint.save(stopped := stepped(name, 3, **recipe)[0])
+    stopped.learner.step(*stopped.dataset.train)
+    checkpoint.restore(resumed := prepare(stopped.spec))
+    resumed.learner.step(*resumed.dataset.train)
+    # torch's load_state_dict turns NAdam's float32 product of momenta into the weights' type.
+    assert (weights(resumed) - weights(stopped)).norm() <= 1e-9 * (name == "nadam")
+
+
+def test_a_state_that_holds_an_object_is_not_called_corrupt():
+    checkpoint = Checkpoint(Path("run.pt"), "code")
+    checkpoint.save(run := stepped("factory", function="own.py:with_an_object")[0])
+    with pytest.raises(InputError, match=r"it holds fractions\.Fraction"):
+        checkpoint.restore(run)
+
+
+def test_a_probe_sees_the_rate_of_its_own_step():
+    # Adafactor's P depends on the rate.
+    probes = {"effective_sharpness": {"at": [0]}, "stability": {"at": [0]}}
+    plain, falling = (
+        execute(spec_of("adafactor", probes, **recipe)).records
+        for recipe in ({}, {"schedule": "step", "milestones": 0.2})
+    )
+    assert all(plain[name] == falling[name] for name in probes)
+
+
+def test_a_summed_loss_on_batches_has_the_margin_of_its_mean_at_a_larger_rate():
+    def margin(loss, lr):
+        changes = {"batch_size": 4, "probes": {"stability": {"at": [0], "tol": 1e-9}}}
+        spec = linear_spec(optimizer={"name": "gd", "lr": lr}, loss=loss, **changes)
+        return execute(RunSpec.from_dict(spec)).records["stability"]["margin"]
+
+    assert margin("half_squares", 0.01) == pytest.approx(margin("half_squares_mean", 0.04))
+
+
+def test_the_milestones_of_a_users_optimizer_are_one_value():
+    settings = {"name": "own.py:plain", "lr": 1, "milestones": [0.2, 0.6]}
+    counts = [len(variants(Optimizer, settings | s, "own")) for s in ({"schedule": "step"}, {})]
+    assert counts == [1, 2]
 
 
 def test_every_optimizer_that_the_monitor_knows_has_a_name():
@@ -223,6 +302,7 @@ def test_betas_are_one_value_unless_they_are_a_list_of_pairs():
         ("adamw", {"warmup_steps": 6}, "the run has 6 steps"),
         ("factory", {"warmup_steps": 6}, "the run has 6 steps"),
         ("factory", {"schedule": "cos"}, "own.py:plain.schedule"),
+        ("factory", {"function": "own.py:passing", "clip": 1}, "name its parameters instead"),
         ("adam", {"final_factor": 0.1}, "needs one of the schedules"),
         ("adam", {"schedule": "exponential", "final_factor": 0}, "above 0"),
         ("adam", {"milestones": [0.5]}, "needs `schedule: step`"),

@@ -58,6 +58,18 @@ def test_a_threshold_is_drawn_beside_the_sharpness_that_it_bounds(probes):
     assert thresholds(effective) == ([] if probes else [*plain, pytest.approx([3800, 3800])])
 
 
+def test_a_summed_loss_has_no_threshold_beside_a_sharpness_on_other_examples():
+    probes = {"sharpness": {"every": 1}, "effective_sharpness": {"every": 1, "samples": 6}}
+    results = results_of(loss="half_squares", methods={"gd": {"lr": 0.01}}, probes=probes)
+    raw, effective = drawn(results, panels=["sharpness", "effective_sharpness"]).figure.axes
+    assert (thresholds(raw), thresholds(effective)) == ([], [[100, 100]])
+
+
+def test_limits_from_zero_make_the_loss_axis_linear():
+    (axes,) = drawn(results_of(), panels={"loss": {"limits": [0, 3]}}).figure.axes
+    assert (axes.get_yscale(), axes.get_ylim()) == ("linear", (0, 3))
+
+
 @pytest.mark.parametrize(("width", "inches"), [("one_column", 3.3), ("two_columns", 6.9), (5, 5)])
 def test_at_any_width_the_text_is_legible_and_apart(width, inches):
     (plot := drawn(results_of(), width=width)).save("figure")
@@ -139,6 +151,7 @@ def test_options_and_their_files_make_the_figure_stale_and_no_run():
     [
         ({"width": "column"}, "one_column, two_columns or a number"),
         ({"panels": ["los"]}, "'loss', 'sharpness'"),
+        ({"labels": {"sgd": "SGD"}}, "labels: unknown method 'sgd'"),
         ({"panels": []}, "panels"),
         ({"widht": 3}, "Did you mean 'width'"),
         ({"x": {"scale": "log", "limits": [0, 1]}}, "are positive"),

@@ -1,6 +1,7 @@
 """Tables as pandas, R and Excel save them."""
 
 import gzip
+import re
 import zipfile
 from pathlib import Path
 
@@ -55,6 +56,19 @@ def with_a_title(path):
         writer.book.create_sheet("Empty")
 
 
+def stating_one_cell(write):
+    """As some programs save a workbook."""
+
+    def rewrite(path):
+        write("whole.xlsx")
+        with zipfile.ZipFile("whole.xlsx") as whole, zipfile.ZipFile(path, "w") as archive:
+            for name in whole.namelist():
+                stated = re.sub(rb'(<dimension ref=")[^"]*', rb"\1A1", whole.read(name))
+                archive.writestr(name, stated)
+
+    return rewrite
+
+
 SHUFFLED = TABLE.set_axis(RANDOM.permutation(30)[:12])
 # The file, how to write it, and the columns of its index.
 SAVED = {
@@ -71,6 +85,8 @@ SAVED = {
     "gzip": ("t.csv.gz", TABLE.to_csv, 1),
     "xlsx": ("t.xlsx", TABLE.to_excel, 1),
     "xlsx with a title": ("t.xlsx", with_a_title, 0),
+    "xlsx without its size": ("t.xlsx", stating_one_cell(with_a_title), 0),
+    "parquet with line breaks": ("t.parquet", TABLE.replace("sea pink", "x,,,\n,,,").to_parquet, 0),
     "parquet": ("t.parquet", TABLE.to_parquet, 0),
     "parquet with an index": ("t.PARQUET", SHUFFLED.astype({"kind": "category"}).to_parquet, 1),
 }
@@ -90,6 +106,7 @@ def test_a_saved_table_gives_the_clean_files_tensors(path, write, indices):
     ("name", "values"),
     [
         *((name, SHUFFLED.index) for name in ("X", "id", "index", "Sample ID", "PassengerId")),
+        ("id", [*range(11), 3]),
         ("visit", range(5, 17)),
         ("visit", RANDOM.permutation(12)),
     ],
@@ -108,6 +125,12 @@ def test_a_column_that_numbers_the_rows_is_asked_about(name, values):
 def test_other_columns_are_inputs(name, values):
     TABLE.assign(**{name: values}).to_csv("t.csv", index=False)
     assert part("t.csv").load().train[0].shape[1] == 4
+
+
+def test_use_does_not_add_to_features():
+    TABLE.assign(id=range(12)).to_csv("t.csv", index=False)
+    with pytest.raises(InputError, match="`features` lists the inputs without it"):
+        part("t.csv", features="mass", use="id")
 
 
 def test_the_hash_changes_only_where_an_index_was_an_input():
@@ -140,6 +163,10 @@ def test_a_workbook_with_several_sheets_needs_a_name_and_its_rows_keep_their_num
     ("content", "message"),
     [
         ("a,kind\n7,5,x\n2,5,y\n4,1,y\n", "the header has only 2 columns"),
+        ("a,kind\n1,5,x\n2,5,y\n3,1,y\n", "the header has only 2 columns"),
+        ('"a","kind"\n"7","5","x"\n"2","5","y"\n', "the header has only 2 columns"),
+        ('a;kind\n"ann";5;x\n"bob";6;y\n', "the header has only 2 columns"),
+        ("id;kind\n1;5;x\n2;5;y\n3;1;y\n", "the header has only 2 columns"),
         ("a,kind\n2.5,x\nTrue,y\n", "row 3, column 'a': True stands in a column of numbers"),
     ],
 )
@@ -174,6 +201,7 @@ def with_a_large_member(path):
     [
         ("t.csv.gz", lambda path: Path(path).write_bytes(gzip.compress(b"1,x\n" * 10**6))),
         ("t.xlsx", with_a_far_cell),
+        ("t.xlsx", stating_one_cell(with_a_far_cell)),
         ("t.xlsx", with_a_large_member),
         ("t.parquet", pd.DataFrame({"a": np.zeros(10**6), "kind": 1}).to_parquet),
         ("t.parquet", pd.DataFrame({"a": np.zeros(999), "kind": "x" * 9999}).to_parquet),

@@ -105,11 +105,18 @@ class Loss:
             return len(target)
         if self.builtin not in (functional.cross_entropy, functional.nll_loss):
             return target.numel()
-        if target.is_floating_point():  # class probabilities, along dimension 1
+        if (ignored := self.ignored(target)) is None:  # class probabilities, along dimension 1
             return target.numel() / target.shape[min(1, target.ndim - 1)]
-        labels = target[target != self._options.get("ignore_index", -100)]
+        labels = target[~ignored]
         weight = self._options.get("weight")
         return labels.numel() if weight is None else weight[labels.long()].double().sum().item()
+
+    def ignored(self, target: Any) -> Tensor | None:
+        """Where the labels are `ignore_index`, if this is a built-in loss on labels."""
+        is_categorical = self.builtin in (functional.cross_entropy, functional.nll_loss)
+        if not is_categorical or target.is_floating_point():
+            return None
+        return target == self._options.get("ignore_index", -100)
 
 
 class Head:

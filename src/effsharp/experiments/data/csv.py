@@ -115,6 +115,11 @@ class Settings(DataFile):
         for column in {*features, *categorical, *used} & {*targets, *ignored}:
             place = sheet.place(sheet.header_row, column)
             raise InputError(f"{place}: an input cannot also be the target or be ignored.")
+        for column in {*used} - {*features, *categorical} if features else ():
+            place = sheet.place(sheet.header_row, column)
+            raise InputError(
+                f"{place}: `use` names it, but `features` lists the inputs without it."
+            )
         if not features:
             features = [i for i in range(len(sheet.names)) if i not in targets + ignored]
             features = [i for i in features if sheet.names[i] or _has_cells(sheet, i)]

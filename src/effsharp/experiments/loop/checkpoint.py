@@ -6,14 +6,17 @@ import logging
 import pickle
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import torch
+from torch.serialization import get_unsafe_globals_in_checkpoint, safe_globals
 
 from effsharp.errors import InputError
 from effsharp.experiments.loop.state import Run
 from effsharp.files import atomic_writer
 
 FORMAT_VERSION = 1
+_UNREADABLE = RuntimeError, EOFError, OSError, pickle.UnpicklingError, LookupError, ValueError
 _log = logging.getLogger("effsharp")
 
 
@@ -45,9 +48,18 @@ class Checkpoint:
         if not self.path.exists():
             return
         try:
-            state = torch.load(self.path, map_location="cpu", weights_only=True)
+            with safe_globals(_classes_in_state(run.learner.optimizer)):
+                if foreign := get_unsafe_globals_in_checkpoint(self.path):
+                    raise InputError(
+                        f"Cannot resume from {self.path}: it holds {', '.join(sorted(foreign))}, "
+                        "and a state may hold only tensors and plain values. Delete it to start "
+                        "this run again."
+                    )
+                state = torch.load(self.path, weights_only=True)
             version = state["format_version"]
-        except (RuntimeError, EOFError, OSError, pickle.UnpicklingError, LookupError) as error:
+        except InputError:
+            raise
+        except _UNREADABLE as error:
             raise InputError(
                 f"The checkpoint {self.path} is corrupt. Delete it to start this run again."
             ) from error
@@ -70,3 +82,17 @@ class Checkpoint:
         run.cpu_seconds.update(cpu_seconds)
         run.wall_seconds.update(wall_seconds)
         _log.info("%s: resumed at step %d of %d", run.spec.name, run.step, run.spec.steps)
+
+
+def _classes_in_state(optimizer: torch.optim.Optimizer) -> list[Any]:
+    """pytorch-optimizer's Shampoo keeps objects in its state, which hold only tensors and sizes."""
+    if not type(optimizer).__module__.startswith("pytorch_optimizer."):
+        return []
+    from pytorch_optimizer.optimizer.utils import graft, partition, preconditioner
+
+    return [
+        member
+        for module in (graft, partition, preconditioner)
+        for member in vars(module).values()
+        if isinstance(member, type) and member.__module__ == module.__name__
+    ]

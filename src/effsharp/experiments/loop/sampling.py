@@ -35,8 +35,9 @@ class Batches:
         return self._gather(order[part], None if draws is None else draws[part])
 
     def sample(self, step: int, count: int) -> Examples:
-        """A newly shuffled and augmented batch for the probes of this step."""
-        return self._gather(*self._draw(_PROBE, step, count))
+        """A newly shuffled batch for the probes of this step, augmented if training's are."""
+        indices, draws = self._draw(_PROBE, step, count)
+        return self._gather(indices, draws if self._spec.batch_size else None)
 
     def _draw(self, purpose: int, index: int, count: int) -> tuple[Tensor, Tensor | None]:
         seed = np.random.SeedSequence([self._spec.seed, purpose, index]).generate_state(1)

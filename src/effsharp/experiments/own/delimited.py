@@ -15,6 +15,7 @@ from charset_normalizer import from_bytes
 
 from effsharp.errors import InputError
 from effsharp.experiments.own.numerals import is_number
+from effsharp.experiments.own.row_numbers import is_identifier
 from effsharp.experiments.specs.validation import unknown
 
 DELIMITERS = (",", ";", "\t", "|")
@@ -132,14 +133,20 @@ def _fits(rows: list[Row]) -> bool:
 def _has_row_names(text: str, delimiter: str, header: list[str], rows: list[Row]) -> bool:
     """R's `write.table` gives its row names no cell in the header.
 
-    A decimal comma between commas adds a cell too, so the names must be quoted or count from 1.
+    A decimal comma or a lost name in the header leaves a cell over too. So the header and the names
+    must be quoted, and no number, as R does. Or the names count from 1, under no name for them.
     """
     if not rows or statistics.mode(_width(cells) for _, cells in rows) != len(header) + 1:
         return False
     names = [cells[0] for _, cells in rows]
-    line = next(itertools.islice(io.StringIO(text, newline=""), rows[0][0] - 1, None))
-    is_quoted = line.startswith(f'"{names[0]}"{delimiter}') and len(set(names)) == len(names)
-    return is_quoted or (len(rows) > 2 and names == [str(n + 1) for n in range(len(rows))])
+    *above, line = itertools.islice(io.StringIO(text, newline=""), rows[0][0])
+    numbers = [cell for cell in rows[0][1][1:] if is_number(cell)]
+    if line.startswith(f'"{names[0]}"{delimiter}'):
+        is_quoted = delimiter.join(f'"{name}"' for name in header) in "".join(above)
+        has_bare = any(cell in line.rstrip().split(delimiter) for cell in numbers)
+        return is_quoted and (has_bare or not numbers) and len(set(names)) == len(names)
+    counts = len(rows) > 2 and names == [str(n + 1) for n in range(len(rows))]
+    return counts and delimiter != "," and not is_identifier(header[0])
 
 
 def _decode(path: Path, content: bytes, encoding: str | None) -> str:

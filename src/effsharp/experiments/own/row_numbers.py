@@ -14,6 +14,8 @@ _IDENTIFIER = re.compile(
 )
 # Fewer consecutive values may be chance.
 _TELLING_ROWS = 8
+# A row that was entered twice makes an identifier no measurement.
+_DISTINCT_SHARE = 0.9
 
 
 def index_columns(names: list[str]) -> list[int]:
@@ -22,9 +24,15 @@ def index_columns(names: list[str]) -> list[int]:
     return list(range(next(named, len(names))))
 
 
+def is_identifier(name: str) -> bool:
+    return bool(_IDENTIFIER.fullmatch(unicodedata.normalize("NFKC", name)))
+
+
 def numbers_rows(name: str, values: np.ndarray) -> bool:
-    """Whether the values are distinct whole numbers, and consecutive or named like identifiers."""
-    if (values % 1).any() or len(np.unique(values)) < len(values):
+    """Whether whole numbers are consecutive, or nearly all distinct and named like identifiers."""
+    if (values % 1).any():
         return False
-    is_consecutive = len(values) >= _TELLING_ROWS and np.ptp(values) == len(values) - 1
-    return bool(is_consecutive or _IDENTIFIER.fullmatch(unicodedata.normalize("NFKC", name)))
+    distinct = len(np.unique(values))
+    if is_identifier(name):
+        return distinct >= _DISTINCT_SHARE * len(values)
+    return bool(_TELLING_ROWS <= len(values) == distinct == np.ptp(values) + 1)

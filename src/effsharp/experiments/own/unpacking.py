@@ -12,6 +12,7 @@ from effsharp.experiments.specs.validation import unknown
 TYPED = (".xlsx", ".parquet")
 # What a value counts for against the limit on the size: a float's digits, and a delimiter.
 _VALUE_BYTES = 20
+_LINE_BREAKS = r"[\r\n]+"
 
 
 def unpacked(path: Path, sheet: str | None, max_bytes: int) -> bytes:
@@ -53,7 +54,7 @@ def _workbook(path: Path, sheet: str | None, max_bytes: int) -> Any:
     with zipfile.ZipFile(path) as archive:
         _require_within(path, sum(member.file_size for member in archive.infolist()), max_bytes)
     with pd.ExcelFile(path, engine="openpyxl") as file:
-        cells = {s.title: (s.max_row or 2) * (s.max_column or 2) for s in file.book.worksheets}
+        cells = {s.title: _cell_count(path, s, max_bytes) for s in file.book.worksheets}
         used = [name for name, count in cells.items() if count > 1] or list(cells)[:1]
         if sheet is None and len(used) > 1:
             raise InputError(
@@ -66,7 +67,19 @@ def _workbook(path: Path, sheet: str | None, max_bytes: int) -> Any:
     # The file holds each text once, however many cells show it.
     texts = (cell for cell in frame.to_numpy().flat if isinstance(cell, str))
     _require_within(path, sum(map(len, texts)), max_bytes)
-    return frame.replace(r"[\r\n]+", " ", regex=True)
+    return frame.replace(_LINE_BREAKS, " ", regex=True)
+
+
+def _cell_count(path: Path, sheet: Any, max_bytes: int) -> int:
+    """Of the rectangle that is read. Some programs state none, or only "A1"."""
+    if (stated := (sheet.max_row or 0) * (sheet.max_column or 0)) > 1:
+        return stated
+    sheet.reset_dimensions()
+    count = width = 0
+    for height, row in enumerate(sheet.iter_rows(values_only=True), 1):
+        count = height * (width := max(width, len(row)))
+        _require_within(path, _VALUE_BYTES * count, max_bytes)
+    return count
 
 
 def _parquet(path: Path, max_bytes: int) -> Any:
@@ -85,7 +98,8 @@ def _parquet(path: Path, max_bytes: int) -> Any:
         frame = frame.reset_index(names=[n or "" for n in frame.index.names], allow_duplicates=True)
     counts = (column.value_counts() for _, column in frame.select_dtypes("category").items())
     _require_within(path, sum(len(str(t)) * n for c in counts for t, n in c.items()), max_bytes)
-    return frame
+    labels = frame.select_dtypes("category").columns
+    return frame.astype(dict.fromkeys(labels, object)).replace(_LINE_BREAKS, " ", regex=True)
 
 
 def _as_text(frame: Any, header: bool) -> bytes:

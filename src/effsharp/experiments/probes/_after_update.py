@@ -21,6 +21,7 @@ class AfterUpdate(Sampler):
 
     def before_update(self, step: int) -> None:
         self._other = [tensor.detach().clone() for tensor in self._state()]
+        self._rates = [group["lr"] for group in self.run.learner.optimizer.param_groups]
 
     def after_update(self, step: int) -> None:
         self._swap()
@@ -34,3 +35,6 @@ class AfterUpdate(Sampler):
     def _swap(self) -> None:
         for index, tensor in enumerate(self._state()):
             tensor.data, self._other[index] = self._other[index], tensor.data
+        # A schedule has moved on, and some optimizers' P depends on the rate.
+        for index, group in enumerate(self.run.learner.optimizer.param_groups):
+            group["lr"], self._rates[index] = self._rates[index], group["lr"]

@@ -1,6 +1,7 @@
 """The monitor's margin at θ_t: it counts the batches' noise, weight decay and clipping."""
 
 from collections.abc import Iterator
+from typing import Literal
 
 from effsharp.experiments.loop.state import Observer, Row, Run
 from effsharp.experiments.probes._after_update import AfterUpdate
@@ -24,18 +25,20 @@ class Settings(CurvatureProbe):
         from effsharp.monitoring.training import Training
 
         size, learner = len(run.dataset.train[0]), run.learner
+        reduction: Literal["sum"] | None = "sum" if run.spec.loss == "half_squares" else None
 
         def measure() -> Iterator[Row]:
             # An optimizer that clips by itself tells the assessor so.
             factor = learner.clip_factor() if learner.clip else None
             training = Training(run.spec.batch_size or size, size, clip_factor=factor)
-            objective = Objective(*run.objective(self.samples), tol=self.tol)
+            objective = Objective(*run.objective(self.samples), reduction, tol=self.tol)
             row = BLANK_ROW | {"step": run.step}
             # A new one each time, so that a resumed run has the same rows.
             Assessor([learner.optimizer], self.tol, MAX_STEPS, False).fill(row, objective, training)
             if learner.decay:  # which the optimizer does not know of
-                row["max_stable_lr"] = 1 / (1 / row["max_stable_lr"] + learner.decay / 2)
-            row["margin"] = 1 - learner.last_lr / row["max_stable_lr"]  # a schedule has moved on
+                decay = learner.decay / learner.slowing()
+                row["max_stable_lr"] = 1 / (1 / row["max_stable_lr"] + decay / 2)
+                row["margin"] = 1 - learner.last_lr / row["max_stable_lr"]
             yield {name: row[name] for name in _COLUMNS}
 
         return AfterUpdate(run, label, self, measure, self.mode == "train")

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Mapping
-from typing import Any, TypeVar, get_args, get_origin
+from typing import Any, TypeVar
 
 from pydantic import Field
 
@@ -72,17 +72,16 @@ def _choices(settings: object, where: str) -> list[Any]:
 def _combinations(schema: type[C], values: dict[str, Any], where: str, classes: bool) -> list[C]:
     if issubclass(schema, OwnData):
         values.setdefault("classes", classes)
-    whole = {k for k, f in schema.model_fields.items() if _is_one_list(f.annotation, values.get(k))}
+    whole = {k for k, v in values.items() if schema.takes_list(k, values) and not _is_nested(v)}
     axes = [[v] if key in whole else axis(v, f"{where}.{key}") for key, v in values.items()]
     require_within_limit(math.prod(map(len, axes)), where)
     points = (dict(zip(values, point, strict=True)) for point in itertools.product(*axes))
     return [pin(validate(schema, point, where), where) for point in points]
 
 
-def _is_one_list(annotation: Any, value: Any) -> bool:
+def _is_nested(value: Any) -> bool:
     """A setting that is a list itself varies only if it is given a list of lists."""
-    takes_list = any(get_origin(kind) is tuple for kind in (annotation, *get_args(annotation)))
-    return takes_list and not (value and all(isinstance(item, list) for item in as_list(value)))
+    return bool(value) and all(isinstance(item, list) for item in as_list(value))
 
 
 def pin(part: C, where: str) -> C:

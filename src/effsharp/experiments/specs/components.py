@@ -6,7 +6,8 @@ inside their methods only. A default is permanent: the hash of a run leaves defa
 
 from __future__ import annotations
 
-from typing import Annotated, Any, ClassVar, Literal, Protocol, Self
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar, Literal, Protocol, Self, get_args, get_origin
 
 from pydantic import BeforeValidator, Field, PositiveInt
 
@@ -49,6 +50,12 @@ class Component(Schema):
     @property
     def name(self) -> str:
         return type(self).__module__.rpartition(".")[2]
+
+    @classmethod
+    def takes_list(cls, key: str, values: Mapping[str, Any]) -> bool:
+        """Whether a list is one value of this setting, among these `values`, and not an axis."""
+        kind = cls.model_fields[key].annotation if key in cls.model_fields else None
+        return any(get_origin(each) is tuple for each in (kind, *get_args(kind)))
 
     def describe(self) -> dict[str, Any]:
         return {"name": self.name, **self.model_dump(mode="json")}

@@ -62,6 +62,7 @@ class _State:
     """Its batch's, after the step."""
     examples: int
     steps: int
+    memory: float = 1.0
     shortening: float = 1.0
     relaxation: float = _RELAXATION
     trusts_rows: bool = False
@@ -154,6 +155,12 @@ class GaussNewton(WholeModelOptimizer):
         """How M is held at present: "dense" or "low_rank"."""
         return "dense" if isinstance(self._so_far("form").metric, WeightSpace) else "low_rank"
 
+    @property
+    def slowing(self) -> float:
+        """mc, by which the latest step was shorter than one batch's."""
+        state = self._so_far("slowing")
+        return state.memory * state.shortening
+
     def preconditioner(self) -> Preconditioner:
         """P = c(M + λI), from the latest step."""
         state = self._so_far("preconditioner")
@@ -220,6 +227,7 @@ class GaussNewton(WholeModelOptimizer):
             found.loss,
             examples=graph.size,
             steps=steps + 1,
+            memory=memory,
             shortening=shortening,
             relaxation=_RELAXATION if found.was_raised else relaxation,
             trusts_rows=not check.has_failed,

@@ -124,6 +124,11 @@ class SGN(WholeModelOptimizer):
         """log det(H/λ), which is 0 before the first step. A sketch's is an upper bound."""
         return 0.0 if self._path is None else self._path.metric.log_determinant
 
+    @property
+    def slowing(self) -> float:
+        """The number of batches in H, by which the latest step was shorter than one batch's."""
+        return self._so_far("slowing").steps
+
     def preconditioner(self) -> Preconditioner:
         """P = H, from the latest step. The object follows the optimizer through later steps."""
         self._so_far("preconditioner")
