@@ -24,7 +24,7 @@ from effsharp.optim import SGN, GaussNewton
 
 Step = Callable[[Tensor, Tensor, float], Any]
 """Of a batch, and the share of the time that has passed."""
-SEEDS, TUNING_SEED, CHECKS = range(5, 10), 100, 30
+SEEDS, TUNING_SEED, CHECKS = range(10, 15), 100, 30
 PEER = "torch-levenberg-marquardt"
 
 

@@ -39,15 +39,19 @@ def dense_run(model, loss_fn, batches, first_damping, *, is_quadratic=True, is_s
     theta, earlier = weights(model), None
     identity = torch.eye(len(theta), dtype=torch.float64)
     metric, damping, cut = 0 * identity, first_damping, 10
+    noises = []
     for k, (x, y) in enumerate(batches):
         loss, gradient, matrix, rows = linearised(moved(model, theta), loss_fn, x, y)
         units = 1 if earlier is None or is_sum else len(earlier) / len(x)
         is_repeated, earlier = x is earlier, x
-        length = 1 if is_repeated else max((1 + k / 15) ** 0.5, min(k + 1, 4 * len(theta) / rows))
-        c = 1 if is_repeated else max((1 + k / 15) / length, 1)
+        noises.append(0.9 * noises[-1] + 0.1 * loss if k else loss)
+        worth = sum(noises[-1] / noise for noise in noises[:-1]) if is_quadratic else k
+        n = 1 + min(worth, k) / 15
+        length = 1 if is_repeated else max(n**0.5, min(k + 1, 4 * len(theta) / rows))
+        c = 1 if is_repeated else max(n / length, 1)
         metric = (1 - 1 / length) * units * metric + matrix
         damping = units * damping / cut if k else damping
-        most = torch.inf if is_quadratic or is_repeated else abs(loss) / (1 + k / 15)
+        most = torch.inf if is_quadratic or is_repeated else abs(loss) / n
         while True:
             step = -lr * torch.linalg.solve(metric + damping * identity, gradient) / c
             predicted = -gradient @ step - step @ matrix @ step / 2

@@ -81,7 +81,24 @@ def test_steps_shorten_once_the_memory_is_full():
     torch.manual_seed(0)
     batches = [(reals(30), reals(30)) for _ in range(10)]
     optimizer = assert_follows_the_rule(network(3, 2, 3), nn.MSELoss(), batches)
-    assert optimizer.state_dict()["latest"]["shortening"] == pytest.approx((1 + 9 / 15) ** 0.5)
+    assert 1.2 < optimizer.state_dict()["latest"]["shortening"] <= (1 + 9 / 15) ** 0.5
+
+
+@pytest.mark.parametrize(("noise", "least", "most"), [(0, 1, 3), (1, 9, 11.001)])
+def test_steps_slow_only_once_the_loss_has_stopped_falling(noise, least, most):
+    torch.manual_seed(0)
+    optimizer = GaussNewton(nn.Linear(3, 3).double())
+    for _ in range(151):
+        optimizer.step(x := reals(30), x + noise * reals(30))
+    assert least < optimizer.slowing < most
+
+
+def test_steps_slow_no_more_than_their_number_allows_after_the_loss_has_jumped():
+    torch.manual_seed(0)
+    optimizer = GaussNewton(nn.Linear(3, 3).double())
+    for scale in [1e-3] * 30 + [1e3]:
+        optimizer.step(reals(30), scale * reals(30))
+    assert optimizer.slowing == pytest.approx(1 + 30 / 15)
 
 
 class Centred(nn.Module):
@@ -222,7 +239,9 @@ def test_small_batches_of_labels_do_not_blow_up():
     assert functional.cross_entropy(model(x[800:]), y[800:]) < 0.7
 
 
-def test_it_rests_at_an_exact_fit():
+@pytest.mark.parametrize("seed", range(10))
+def test_it_rests_at_an_exact_fit(seed):
+    torch.manual_seed(seed)
     model, x = network(3, 3).float(), reals(10).float()
     optimizer = GaussNewton(model)
     losses = [optimizer.step(x, 2 * x).item() for _ in range(80)]

@@ -40,6 +40,8 @@ FORMS = ("auto", "dense", "low_rank")
 _SMALL_MODEL = 2048
 # Steps average the noise of one more batch after this many.
 _STEPS_PER_BATCH = 15
+# The noise is the mean loss of about this many batches.
+_BATCHES_PER_NOISE = 10
 # The memory forgets nothing until it holds this many rows for each weight.
 _ROWS_PER_WEIGHT = 4
 # The damping starts high, and falls faster until it first has to rise.
@@ -66,6 +68,20 @@ class _State:
     shortening: float = 1.0
     relaxation: float = _RELAXATION
     trusts_rows: bool = False
+    noise: float = 0.0
+    worth: float = 0.0
+
+
+def _noise_and_worth(state: _State | None, loss: float) -> tuple[float, float]:
+    """vₖ, a running mean of a squared error, and Σⱼ vₖ/vⱼ over the earlier steps.
+
+    The gradient's variance is proportional to v, so a step at a higher loss taught less than one
+    does now. Counting it in full would slow a fit that is still gaining digits.
+    """
+    if state is None:
+        return loss, 0.0
+    noise = state.noise + (loss - state.noise) / _BATCHES_PER_NOISE
+    return noise, (state.worth + 1) * (noise / state.noise if state.noise else 1)
 
 
 @dataclass(frozen=True)
@@ -195,7 +211,8 @@ class GaussNewton(WholeModelOptimizer):
         if not (gradient := graph.gradient().double()).isfinite().all():
             raise NonFiniteError("the gradient is not finite")
         steps = 0 if state is None else state.steps
-        slowness = 1 + steps / _STEPS_PER_BATCH
+        noise, worth = _noise_and_worth(state, trial.loss) if factor.is_quadratic else (0.0, steps)
+        slowness = 1 + min(worth, steps) / _STEPS_PER_BATCH
         # A batch that comes again has no noise to average out, and its old G would only mislead.
         is_repeated = state is not None and state.loss == trial.loss != 0
         filling = min(steps + 1, _ROWS_PER_WEIGHT * len(gradient) / factor.count)
@@ -231,6 +248,8 @@ class GaussNewton(WholeModelOptimizer):
             shortening=shortening,
             relaxation=_RELAXATION if found.was_raised else relaxation,
             trusts_rows=not check.has_failed,
+            noise=noise,
+            worth=worth,
         )
 
     def _metric(self, rows: Iterable[Rows], count: int, fading: float) -> Metric:

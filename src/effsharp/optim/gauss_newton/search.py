@@ -45,5 +45,8 @@ def search(
                 # At an exact fit, the step vanishes in the weights' rounding long before that.
                 if loss == trial.loss or _LEAST_GAIN * (predicted + rounding) < fall < math.inf:
                     return Accepted(damping, loss, tries > 0)
+                # Unless a weight is near zero. More damping would then only delay new data.
+                if math.isfinite(loss) and trial.is_negligible(step):
+                    return Accepted(damping, trial.loss_after(None), tries > 0)
         damping, solve = damping * _GROWTH, None  # its factor makes room for the next
     raise NonFiniteError("no damping gives a step that keeps the loss from rising")

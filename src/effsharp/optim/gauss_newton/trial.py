@@ -48,6 +48,10 @@ class Trial:
         batch = self._batch.map(Tensor.clone)
         return self._loss_fn(batch.forward(self._model), batch.target).item()
 
+    def is_negligible(self, step: Tensor) -> bool:
+        """Whether it is well within the rounding of the largest weight."""
+        return bool(step.abs().max() < torch.finfo(self.dtype).eps / 16 * self._start.abs().max())
+
     def require_repeatable(self) -> None:
         again, tolerance = self.loss_after(None), torch.finfo(self.dtype).eps ** 0.5
         if not math.isclose(again, self.loss, rel_tol=tolerance):
