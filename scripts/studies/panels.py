@@ -48,6 +48,7 @@ def draw(
     settings: list[Setting],
     scale: str | None,
     limits: tuple[float, float] | None,
+    first_step: int,
 ) -> None:
     """The limits are settled first, as the cross of a diverged run stands where it leaves them."""
     data = pd.concat(setting.runs for setting in settings)
@@ -67,7 +68,7 @@ def draw(
     if kind.column == "load":
         axes.axhline(1, **_dashes(BLACK))
     for setting in settings:
-        runs = setting.runs
+        runs = setting.runs[setting.runs["step"] >= first_step]
         if measured := runs.loc[runs[kind.column].notna(), "step"].unique().tolist():
             style = ({"marker": "o"} if len(measured) < 4 else {}) | setting.style
             draw_seeds(axes, runs[runs["step"].isin(measured)], kind.column, setting.label, **style)

@@ -17,7 +17,10 @@ from effsharp.reporting.tables import inert
 LEVEL = 0.05
 NAMES = ["case", "method", "setting"]
 _DERIVED = ("checksum", "training_examples", "classes", "left_out")
+_MEASURED = ("test_loss", "accuracy", "sharpness", "s_eff", "threshold", "load", "peak_load")
 _SHOWN_ALWAYS = ("lr", "damping")
+_WITHOUT_NOISE = "Some mini-batch runs lack the stability probe, so their η_max leaves out noise."
+_SELF_DAMPING = "GaussNewton damps each step until the loss falls, so η > η_max foretells no spike."
 Spec = Mapping[str, Any]
 
 
@@ -75,11 +78,12 @@ def unpreconditioned(results: Results, data: pd.DataFrame) -> pd.Series:
 
 
 def caveat(results: Results) -> str:
-    """For results that were stored without the stability probe."""
+    """Where η / η_max does not mean what it usually does."""
     stored = (r for r in results.files.values() if r.spec["batch_size"])
     kinds = ({probe["name"] for probe in result.spec["probes"].values()} for result in stored)
     lacks = any("effective_sharpness" in own and "stability" not in own for own in kinds)
-    return "Some mini-batch runs lack the stability probe, so their η_max leaves out noise." * lacks
+    adapts = any(r.spec["optimizer"]["name"] == "gauss_newton" for r in results.files.values())
+    return " ".join([_WITHOUT_NOISE] * lacks + [_SELF_DAMPING] * adapts)
 
 
 def summary(data: pd.DataFrame, whole_set: bool) -> pd.DataFrame:
@@ -87,6 +91,7 @@ def summary(data: pd.DataFrame, whole_set: bool) -> pd.DataFrame:
     measure = "train_loss" if whole_set else "loss"
     # `last` takes each column's last measured value.
     ends = data.groupby([*NAMES, "seed"], sort=False).last().reset_index()
+    ends["peak_load"] = data.groupby([*NAMES, "seed"], sort=False)["load"].max().to_numpy()
     diverged = ends["status"] == "diverged"
     ends["final"] = ends[measure].mask(diverged, np.inf).fillna(np.inf)
     rows = [row for _, case in ends.groupby("case", sort=False) for row in _compare(case)]
@@ -123,7 +128,7 @@ def _compare(case: pd.DataFrame) -> Iterator[dict[str, Any]]:
         row |= {"runs": len(runs), "diverged": len(runs) - len(finished)}
         row["blew_up"] = runs["blew_up"].sum()
         row["loss_q1"], row["loss_median"], row["loss_q3"] = quartiles(losses)
-        for column in ("test_loss", "accuracy", "sharpness", "s_eff", "threshold", "load"):
+        for column in _MEASURED:
             if column in finished:
                 measured = finished[column].dropna()
                 row[f"{column}_median"] = measured.median() if len(measured) else np.nan

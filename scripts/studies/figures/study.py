@@ -1,9 +1,12 @@
 """A user's study: the loss, the sharpness, and each method's rate over its largest stable one."""
 
 import inspect
+import logging
 import math
+import sys
 import textwrap
 from collections.abc import Iterator
+from logging.handlers import BufferingHandler
 from typing import Any
 
 import matplotlib as mpl
@@ -43,7 +46,7 @@ _STYLE: dict[str, Any] = {
 
 def build(results: Results, options: FigureOptions | None = None) -> Plot:
     options, data = options or FigureOptions(), study.curves(results)
-    sheets = [existing_file(options.style)] if options.style else []
+    sheets = [_style_sheet(options.style)] if options.style else []
     with matplotlib.style.context([_STYLE, *sheets]):
         if options.script:
             figure = _from_script(options.script, data.drop(columns="run"), results)
@@ -51,6 +54,19 @@ def build(results: Results, options: FigureOptions | None = None) -> Plot:
             figure = _figure(results, data, options)
         style = {key: value for key, value in mpl.rcParams.items() if key != "backend"}
         return Plot(figure, study.for_csv(data.drop(columns="run")), style)
+
+
+def _style_sheet(path: str) -> dict[Any, Any]:
+    """Matplotlib only logs the lines that it cannot use, where nobody would see them."""
+    logger, faults = logging.getLogger("matplotlib"), BufferingHandler(sys.maxsize)
+    logger.addHandler(faults)
+    try:
+        sheet = mpl.rc_params_from_file(existing_file(path), use_default_template=False)
+    finally:
+        logger.removeHandler(faults)
+    if faults.buffer:
+        raise InputError(f"figure.style: {faults.buffer[0].getMessage().strip().splitlines()[0]}")
+    return dict(sheet)
 
 
 def _from_script(script: str, curves: pd.DataFrame, results: Results) -> Figure:
@@ -172,7 +188,8 @@ def _draw_panel(
         return default if given is None else _text(given, options)
 
     kind, x = panels.KINDS[panel], options.x
-    panels.draw(axes, kind, settings, own.scale, own.limits)
+    # On a log axis, a line from step 0 would lie flat at the next measurement.
+    panels.draw(axes, kind, settings, own.scale, own.limits, first_step=int(x.scale == "log"))
     axes.set_title(text(own.title, kind.title), pad=6)  # room for the cross of a diverged run
     axes.set(xlabel=text(x.label, "step"), ylabel=text(own.label, kind.label))
     last = max(setting.runs["step"].max() for setting in settings)

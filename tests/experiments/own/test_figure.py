@@ -14,6 +14,7 @@ from effsharp.experiments.specs.figure import FigureOptions
 from effsharp.planning.plan import Plan
 from effsharp.reporting.results import Results
 from scripts.studies.figures import study as figure
+from scripts.studies.tables import study as table
 
 STUDY = {
     "data": {"name": "linear_teacher", "features": 3, "depth": 1, "samples": 12},
@@ -110,6 +111,32 @@ def test_panels_labels_scales_and_a_style_sheet():
     assert drawn(results, **options, math=True).figure.axes[1].get_ylabel() == "$L$"
     with pytest.raises(InputError, match=r"figure\.labels: unknown method or entry 'sgd'"):
         drawn(results, labels={"sgd": "SGD"})
+
+
+@pytest.mark.parametrize("line", ["font.sise: 9", "axes.facecolor: #ffffe0", "font.size 9"])
+def test_a_line_that_a_style_sheet_cannot_use_is_named(line):
+    Path("my.mplstyle").write_text(f"font.size: 9\n{line}\n")
+    with pytest.raises(InputError, match=r"figure\.style: .*my\.mplstyle.* line 2"):
+        drawn(results_of(), style="my.mplstyle")
+
+
+def test_a_log_axis_of_steps_starts_at_the_first_measurement_after_step_zero():
+    results = results_of(probes={"sharpness": {"at": [0, 2, 3]}})
+    (axes,) = drawn(results, panels=["sharpness"], x={"scale": "log"}).figure.axes
+    assert list(axes.lines[0].get_xdata()) == [2, 3]
+
+
+def test_gauss_newtons_margin_comes_with_its_caveat():
+    results = results_of(methods={"gauss_newton": {}})
+    assert "foretells no spike" in drawn(results, width=12).figure.get_suptitle()
+    assert "foretells no spike" in table.build(results).note
+    assert "foretells" not in table.build(results_of()).note
+
+
+def test_the_table_keeps_the_peak_that_a_schedule_hides():
+    results = results_of(methods={"gd": {"lr": 0.1, "schedule": "cosine"}}, seeds=[0])
+    (row,) = table.build(results).data.itertuples()
+    assert row.peak_load_median == drawn(results).data["load"].max() > 3 * row.load_median
 
 
 SCRIPT = """
