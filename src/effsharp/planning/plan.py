@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from functools import cache, cached_property
 
 from effsharp.errors import InputError
+from effsharp.experiments.own.figure_files import figure_marks
 from effsharp.experiments.sources import run_modules, source_files
 from effsharp.experiments.specs.components import Data
 from effsharp.experiments.specs.config import Resources, parse_config
@@ -12,7 +13,6 @@ from effsharp.experiments.specs.data_files import DataFiles
 from effsharp.experiments.specs.grid import PlannedRun, expand
 from effsharp.experiments.specs.spec import RunSpec
 from effsharp.experiments.specs.validation import unknown
-from effsharp.planning.figure_files import figure_marks
 from effsharp.planning.listing import read_listing
 
 

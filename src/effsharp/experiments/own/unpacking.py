@@ -63,7 +63,7 @@ def _workbook(path: Path, sheet: str | None, max_bytes: int) -> Any:
         if (name := sheet or used[0]) not in cells:
             raise InputError(f"{path}: {unknown('sheet', name, cells)}")
         _require_within(path, _VALUE_BYTES * cells[name], max_bytes)
-        frame = file.parse(name, header=None, dtype=object, na_filter=False)
+        frame = pd.read_excel(file, name, header=None, dtype=object, na_filter=False)
     # The file holds each text once, however many cells show it.
     texts = (cell for cell in frame.to_numpy().flat if isinstance(cell, str))
     _require_within(path, sum(map(len, texts)), max_bytes)
