@@ -1,6 +1,6 @@
 """GaussNewton's documented rule with dense float64 matrices, sharing no code with it."""
 
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 import torch
 from support.sgn_oracle import moved, weights
@@ -34,19 +34,24 @@ def linearised(model, loss_fn, x, y):
     return head(point).item(), slopes @ rows, rows.T @ curvature @ rows, len(rows)
 
 
+def averaged_batches(losses):
+    """n at the last of the steps that had these squared errors."""
+    *earlier, noise = accumulate(losses, lambda mean, loss: 0.9 * mean + 0.1 * loss)
+    return 1 + min(sum(noise / each for each in earlier), len(earlier)) / 15
+
+
 def dense_run(model, loss_fn, batches, first_damping, *, is_quadratic=True, is_sum=False, lr=1):
     """The last weights, and the last c(M + λI)."""
     theta, earlier = weights(model), None
     identity = torch.eye(len(theta), dtype=torch.float64)
     metric, damping, cut = 0 * identity, first_damping, 10
-    noises = []
+    losses = []
     for k, (x, y) in enumerate(batches):
         loss, gradient, matrix, rows = linearised(moved(model, theta), loss_fn, x, y)
         units = 1 if earlier is None or is_sum else len(earlier) / len(x)
         is_repeated, earlier = x is earlier, x
-        noises.append(0.9 * noises[-1] + 0.1 * loss if k else loss)
-        worth = sum(noises[-1] / noise for noise in noises[:-1]) if is_quadratic else k
-        n = 1 + min(worth, k) / 15
+        losses.append(loss)
+        n = averaged_batches(losses) if is_quadratic else 1 + k / 15
         length = 1 if is_repeated else max(n**0.5, min(k + 1, 4 * len(theta) / rows))
         c = 1 if is_repeated else max(n / length, 1)
         metric = (1 - 1 / length) * units * metric + matrix

@@ -8,6 +8,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from support.gauss_newton_oracle import averaged_batches
 from support.specs import linear_spec
 from torch.nn.utils import parameters_to_vector
 from torch.optim import lr_scheduler
@@ -159,9 +160,8 @@ def test_the_decay_slows_with_the_steps_and_so_finds_the_ridge_solution():
 def test_gauss_newtons_decay_slows_on_changing_batches():
     run = prepare(spec_of("gauss_newton"))
     x, y = run.dataset.train
-    for step in range(166):
-        run.learner.step(x[step % 2 :: 2], y[step % 2 :: 2])
-    assert 8 < run.learner.slowing() <= 1 + 165 / 15
+    losses = [run.learner.step(x, y + torch.randn_like(y)).item() for _ in range(300)]
+    assert 12 < run.learner.slowing() == pytest.approx(averaged_batches(losses))
 
 
 def test_the_margin_counts_the_shared_decay():

@@ -5,7 +5,7 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.gauss_newton_oracle import dense_run, linearised, network
+from support.gauss_newton_oracle import averaged_batches, dense_run, linearised, network
 from support.sgn_oracle import weights
 from torch import nn
 from torch.nn import functional
@@ -80,8 +80,12 @@ def test_steps_agree_for_any_shape_and_rate(seed, count, width, lr):
 def test_steps_shorten_once_the_memory_is_full():
     torch.manual_seed(0)
     batches = [(reals(30), reals(30)) for _ in range(10)]
-    optimizer = assert_follows_the_rule(network(3, 2, 3), nn.MSELoss(), batches)
-    assert 1.2 < optimizer.state_dict()["latest"]["shortening"] <= (1 + 9 / 15) ** 0.5
+    twin = GaussNewton(copy.deepcopy(model := network(3, 2, 3)))
+    n = averaged_batches([twin.step(*batch).item() for batch in batches])
+    shortening = assert_follows_the_rule(model, nn.MSELoss(), batches).state_dict()["latest"][
+        "shortening"
+    ]
+    assert 1.2 < shortening == pytest.approx(n**0.5)
 
 
 @pytest.mark.parametrize(("noise", "least", "most"), [(0, 1, 3), (1, 9, 11.001)])
