@@ -89,9 +89,9 @@ def caveat(results: Results) -> str:
 def summary(data: pd.DataFrame, whole_set: bool) -> pd.DataFrame:
     """From `curves`, each setting's medians at the end, and a test against its case's first."""
     measure = "train_loss" if whole_set else "loss"
+    runs = data.groupby([*NAMES, "seed"], sort=False)
     # `last` takes each column's last measured value.
-    ends = data.groupby([*NAMES, "seed"], sort=False).last().reset_index()
-    ends["peak_load"] = data.groupby([*NAMES, "seed"], sort=False)["load"].max().to_numpy()
+    ends = runs.last().assign(peak_load=runs["load"].max()).reset_index()
     diverged = ends["status"] == "diverged"
     ends["final"] = ends[measure].mask(diverged, np.inf).fillna(np.inf)
     rows = [row for _, case in ends.groupby("case", sort=False) for row in _compare(case)]

@@ -19,9 +19,7 @@ def figure_marks(config: Config, studies: Collection[str]) -> dict[str, str]:
             if name not in studies:
                 raise InputError("only a study of your own takes this key.")
             for key in options.labels:
-                if not any(
-                    key == name or key.startswith(f"{name}, ") for name in experiment.methods
-                ):
+                if not any(f"{key}, ".startswith(f"{method}, ") for method in experiment.methods):
                     raise InputError(f"labels: {unknown('method', key, experiment.methods)}")
             style = options.style and file_checksum(existing_file(options.style))
             script = options.script and code_checksum(options.script)
