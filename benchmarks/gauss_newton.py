@@ -33,12 +33,21 @@ def gauss_newton(problem: Problem, _: None = None) -> Step:
     return lambda x, y, _: optimizer.step(x, y)
 
 
-def levenberg_marquardt(problem: Problem, lr: float = 1.0) -> Step:
+def cosine(elapsed: float) -> float:
+    return (1 + math.cos(math.pi * elapsed)) / 2
+
+
+def levenberg_marquardt(problem: Problem, lr: float = 1.0, decays: bool = False) -> Step:
     problem.model.is_functional = True
     is_regression = isinstance(problem.loss_fn, nn.MSELoss)
     loss_fn = peer.loss.MSELoss() if is_regression else peer.loss.CrossEntropyLoss()
     module = peer.training.LevenbergMarquardtModule(problem.model, loss_fn, learning_rate=lr)
-    return lambda x, y, _: module.training_step(x, y)
+
+    def step(x: Tensor, y: Tensor, elapsed: float) -> None:
+        module.learning_rate = lr * cosine(elapsed) if decays else lr
+        module.training_step(x, y)
+
+    return step
 
 
 def adam(problem: Problem, lr: float) -> Step:
@@ -46,7 +55,7 @@ def adam(problem: Problem, lr: float) -> Step:
     optimizer = torch.optim.Adam(problem.model.parameters(), lr, fused=True)
 
     def step(x: Tensor, y: Tensor, elapsed: float) -> None:
-        optimizer.param_groups[0]["lr"] = lr * (1 + math.cos(math.pi * elapsed)) / 2
+        optimizer.param_groups[0]["lr"] = lr * cosine(elapsed)
         optimizer.zero_grad()
         problem.loss_fn(problem.model(x), y).backward()
         optimizer.step()
@@ -82,10 +91,17 @@ def candidates(name: str) -> dict[str, tuple[Callable[..., Step], list[Any]]]:
     }
     if name == "mnist_small_batches":
         return second_order
-    return second_order | {
+    methods = second_order | {
         "Adam": (adam, rates.get(name, [0.01, 0.03, 0.1, 0.3, 1.0, 3.0])),
         "L-BFGS": (lbfgs, [(history, count) for history in histories for count in examples]),
     }
+    if name in ("noisy_sinc", "three_outputs"):
+        # Shorter steps average noise too, with no memory.
+        shorter = [
+            (lr, decays) for lr in (1, 0.3, 0.1, 0.03, 0.01, 0.003) for decays in (False, True)
+        ]
+        methods[f"{PEER}, tuned"] = (lambda problem, s: levenberg_marquardt(problem, *s), shorter)
+    return methods
 
 
 def run(name: str, method: Callable[..., Step], setting: Any, seed: int) -> dict[str, Any]:
@@ -145,8 +161,8 @@ def plot(races: dict[str, dict[str, Any]], file: Path) -> None:
         panel.set(title=name.replace("_", " "), xlabel="CPU seconds", ylabel="error")
     for panel in axes.flat[len(races) :]:
         panel.axis("off")
-    entries = axes.flat[0].get_legend_handles_labels()
-    figure.legend(*entries, loc="outside lower center", ncols=4, frameon=False)
+    entries = max(axes.flat, key=lambda panel: len(panel.lines)).get_legend_handles_labels()
+    figure.legend(*entries, loc="outside lower center", ncols=5, frameon=False)
     figure.savefig(file, dpi=100)
 
 
