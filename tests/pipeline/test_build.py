@@ -23,7 +23,7 @@ COLUMNS = {
     "paper_tables/table7.csv": "params s_eff_mean rayleigh_lower_mean",
     "figures/ext_own_edge.csv": "problem method lr damping seed step loss s_eff",
     "paper_tables/ext_resnet18.csv": "params preconditioner step samples s_eff error converged",
-    "paper_tables/claims.csv": "id paper location claim printed measured verdict evidence",
+    "paper_tables/claims.csv": "id paper location claim printed measured verdict evidence cause",
 }
 
 
@@ -191,6 +191,13 @@ def test_editing_a_printed_value_touches_the_claims_alone(built):
             "results/claims/bounds.entered",
             "paper_tables/claims.csv",
         }
+
+
+def test_editing_a_cause_rewrites_the_claims_and_nothing_else(built):
+    with built.edited("workflow/claims/causes/sharpness.yaml", "# edited\n"):
+        stale = built.stale()
+    assert {"results/claims/bounds.csv", "paper_tables/claims.csv"} <= stale
+    assert all("claims" in path for path in stale)
 
 
 def test_adding_a_seed_runs_that_seed(built):

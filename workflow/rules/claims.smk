@@ -1,5 +1,9 @@
 # From result files and printed values to verdicts, and from those to the claims table.
 
+from effsharp.planning.catalogue import PAPERS, causes_file
+
+CAUSES = [causes_file(paper) for paper in PAPERS]
+
 
 wildcard_constraints:
     topic=any_of(TOPICS),
@@ -8,6 +12,7 @@ wildcard_constraints:
 rule verdicts:
     input:
         printed=workflow_file("workflow", "claims", "{topic}.yaml"),
+        causes=CAUSES,
         script=lambda w: script_file(TOPICS[w.topic].module),
         imports=lambda w: source_files(
             [TOPICS[w.topic].module, "effsharp.reporting.claims.checking"]
@@ -28,6 +33,7 @@ rule verdicts:
 rule enter_verdicts:
     input:
         verdicts="results/claims/{topic}.csv",
+        causes=CAUSES,
         code=lambda w: source_files(["effsharp.reporting.claims.table"]),
     output:
         touch(ENTERED),
@@ -43,6 +49,7 @@ rule claims:
     input:
         verdicts=TARGETS.verdicts("all"),
         printed=[topic.printed for topic in TOPICS.values()],
+        causes=CAUSES,
         code=lambda w: source_files(["effsharp.reporting.claims.table"]),
     output:
         multiext("paper_tables/claims", ".csv", ".tex", ".md"),

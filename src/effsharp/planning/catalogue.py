@@ -13,6 +13,7 @@ REDUCED = "_reduced"
 """CIFAR-10 comes in two sizes. The names of the smaller one end in this."""
 STUDIES = "studies"
 CLAIMS_TABLE = "paper_tables/claims"
+PAPERS = {"sharpness": "The effective-sharpness paper", "sgn": "The stochastic Gauss–Newton paper"}
 _FOLDERS = {"figures": "figures", "tables": "paper_tables"}
 _MAIN_SUFFIXES = {"figures": ".pdf", "tables": ".tex"}
 
@@ -68,6 +69,10 @@ class Topic:
     @property
     def verdicts(self) -> str:
         return f"results/claims/{self.name}.csv"
+
+
+def causes_file(paper: str) -> str:
+    return workflow_file("workflow", "claims", "causes", f"{paper}.yaml")
 
 
 def record_file(kind: str, name: str) -> str:

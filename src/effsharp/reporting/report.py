@@ -12,9 +12,9 @@ from effsharp import __version__
 from effsharp.errors import InputError
 from effsharp.files import write_text
 from effsharp.planning.build import Build
-from effsharp.planning.catalogue import CLAIMS_TABLE, Artifact
+from effsharp.planning.catalogue import CLAIMS_TABLE, PAPERS, Artifact
 from effsharp.planning.listing import workflow_file
-from effsharp.reporting.claims.table import read_verdicts
+from effsharp.reporting.claims.table import causes_by_paper, read_verdicts
 from effsharp.reporting.claims.verdicts import RULE
 from effsharp.reporting.record import provenance, read_record
 
@@ -30,11 +30,13 @@ def write_report(build: Build, stale: Collection[str], output: str) -> None:
         raise InputError("Nothing is built here yet. Build first, for example `snakemake quick`.")
     claims_file, topics = f"{CLAIMS_TABLE}.csv", build.catalogue.topics.values()
     template = Path(workflow_file("workflow", "report", "report.html"))
-    claims = read_verdicts(claims_file).to_dict("records") if Path(claims_file).exists() else []
+    claims = read_verdicts(claims_file) if Path(claims_file).exists() else None
     runs = {path: run for chapter in contents for path, run in chapter["runs"].items()}
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
     page = environment.from_string(template.read_text(encoding="utf-8")).render(
-        claims=claims,
+        papers=PAPERS,
+        rows=[] if claims is None else claims.to_dict("records"),
+        causes={} if claims is None else causes_by_paper(claims),
         stale_topics=[t.name for t in topics if t.verdicts in stale and Path(t.verdicts).exists()],
         rule=RULE,
         chapters=contents,

@@ -31,19 +31,21 @@ class Table:
     def record(self) -> Record:
         return Record(title=self.title, note=self.note, headings=list(self.shown), rows=self.rows)
 
-    def save(self, stem: str) -> None:
+    def save(self, stem: str, preface: str = "") -> None:
+        """`preface` is Markdown, and opens that file alone."""
         headings, rows = list(self.shown), self.rows
         write_text(f"{stem}.csv", self.data.to_csv(index=False))
-        write_text(f"{stem}.md", self._markdown(headings, rows))
+        write_text(f"{stem}.md", preface + self._markdown(headings, rows))
         write_text(f"{stem}.tex", latex_table(self.title, self.note, headings, rows))
 
     def _markdown(self, headings: list[str], rows: list[list[str]]) -> str:
-        lines = [map(_escape, headings), ["---"] * len(headings), *(map(_escape, r) for r in rows)]
+        lines = [map(escape, headings), ["---"] * len(headings), *(map(escape, r) for r in rows)]
         body = "\n".join(f"| {' | '.join(line)} |" for line in lines)
-        return f"**{_escape(self.title)}**\n\n{body}\n\n{_escape(self.note)}\n"
+        return f"**{escape(self.title)}**\n\n{body}\n\n{escape(self.note)}\n"
 
 
-def _escape(cell: str) -> str:
+def escape(cell: str) -> str:
+    """Plain text as Markdown, on one line."""
     # An underscore inside a word and a bracket before a space are not markup.
     markup = r"[\\`*|$~&]|\](?=\()|<(?=[A-Za-z/!?])|(?<!\w)_|_(?!\w)"
     return re.sub(markup, r"\\\g<0>", " ".join(cell.split()))

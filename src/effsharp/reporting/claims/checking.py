@@ -2,18 +2,21 @@
 
 import importlib
 import itertools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 from pydantic import Field
 
+from effsharp.errors import InputError
 from effsharp.experiments.specs.axes import axis
 from effsharp.experiments.specs.config import read_yaml
-from effsharp.experiments.specs.validation import Schema, validate
+from effsharp.experiments.specs.validation import Schema, unknown, validate
 from effsharp.files import write_text
-from effsharp.reporting.claims.verdicts import RELATIVE_TOLERANCE, fill, judge, terms
+from effsharp.reporting.claims.causes import Cause, read_causes, shown_cause
+from effsharp.reporting.claims.verdicts import RELATIVE_TOLERANCE, Term, fill, judge, terms
 from effsharp.reporting.results import (
     Manifest,
     MissingRunsError,
@@ -25,6 +28,13 @@ from effsharp.reporting.tables import text
 
 Row = dict[str, str]
 RERUN_COUNT = 10
+COLUMNS = [
+    *("id", "paper", "location", "claim", "printed", "measured", "verdict", "evidence", "cause"),
+    *("stated_by", "within_reruns"),
+]
+PAPER, PROJECT = "paper", "effsharp"
+"""The values of `stated_by`. Only the rows that a paper states are counted as claims."""
+_OWN = "This project's own check, not a claim of the paper."
 
 
 class Claim(Schema):
@@ -45,6 +55,10 @@ class Claim(Schema):
     needs_papers_data: bool = False
     """On another copy of the data than the topic's `data`, it is measured but not decided."""
     note: str = ""
+    cause: str | None = None
+    """Why it differs, if it does: a key of `causes/PAPER.yaml` beside the claims' file."""
+    own: bool = False
+    """This project's correction, control or question, which the paper does not state."""
 
 
 class Topic(Schema):
@@ -69,6 +83,7 @@ def unchecked(claims_file: str, reason: str) -> list[Row]:
 
 def _checked(claims_file: str, module: str, manifest: Manifest) -> list[Row]:
     topic, claims = _read(claims_file)
+    causes = _causes(claims_file, topic, claims)
     script = importlib.import_module(module)
     results = _paper_runs(manifest, topic.settings)
     rows = []
@@ -80,7 +95,7 @@ def _checked(claims_file: str, module: str, manifest: Manifest) -> list[Row]:
             outcome = _outcome(claim, getattr(script, claim.measure), results, topic.data)
         except MissingRunsError as error:
             outcome = _not_run(claim.not_run or str(error))
-        rows.append(_row(topic, key, claim, outcome))
+        rows.append(_row(topic, key, claim, outcome, causes.get(key)))
     return rows
 
 
@@ -88,6 +103,17 @@ def _read(claims_file: str) -> tuple[Topic, dict[str, Claim]]:
     topic = validate(Topic, read_yaml(claims_file), claims_file)
     claims = {key: validate(Claim, c, f"{claims_file}: {key}") for key, c in topic.claims.items()}
     return topic, claims
+
+
+def _causes(claims_file: str, topic: Topic, claims: Mapping[str, Claim]) -> dict[str, Cause]:
+    """By the id of each claim that names one."""
+    named = {key: claim.cause for key, claim in claims.items() if claim.cause}
+    path = Path(claims_file).parent / "causes" / f"{topic.paper}.yaml"
+    known = read_causes(path) if named else {}
+    for key, name in named.items():
+        if name not in known:
+            raise InputError(f"{claims_file}: {key}: {unknown('cause', name, known)} See {path}.")
+    return {key: known[name] for key, name in named.items()}
 
 
 def _paper_runs(manifest: Manifest, settings: Mapping[str, list[dict[str, Any]]]) -> Results:
@@ -126,12 +152,11 @@ def _outcome(claim: Claim, function: Callable[..., Any], results: Results, data:
         evidence.append(f"Test: {claim.expect}.")
     if claim.tolerance != RELATIVE_TOLERANCE:
         evidence.append(f"Relative tolerance: {claim.tolerance:.0%}.")
+    samples = list(zip(measured, *reruns, strict=True))
     if reruns:
-        spans = (
-            dict.fromkeys(text(f(v), 3) for f in (min, max)) for v in zip(*reruns, strict=True)
-        )
+        spans = (dict.fromkeys(text(f(v), 3) for f in (min, max)) for v in samples)
         ranges = "; ".join(" to ".join(span) for span in spans)
-        evidence.append(f"{len(reruns)} perturbed reruns: {ranges}.")
+        evidence.append(f"The run and {len(reruns)} perturbed reruns: {ranges}.")
     undecided = claim.not_run
     sources = {file.provenance["data_source"] for file in results.files.values()}
     if data and sources - {data}:
@@ -140,17 +165,38 @@ def _outcome(claim: Claim, function: Callable[..., Any], results: Results, data:
             undecided = f"only the {data} can decide it"
     if undecided:
         evidence.insert(0, _not_run(undecided)["evidence"])
+    verdict = "not_run" if undecided else judge(expected, measured, reruns)
+    within = ""
+    if verdict == "chaotic":
+        within, sentence = _placing(expected, samples)
+        evidence.append(sentence)
+    elif verdict == "differs" and reruns:
+        evidence.append("The reruns do not account for the difference.")
     return {
         "measured": fill(expectation, measured),
-        "verdict": "not_run" if undecided else judge(expected, measured, reruns),
+        "verdict": verdict,
+        "within_reruns": within,
         "evidence": " ".join(filter(None, [*evidence, results.caveat(), claim.note])),
     }
+
+
+def _placing(expected: Sequence[Term], samples: Sequence[Sequence[float]]) -> tuple[str, str]:
+    """Whether the printed values lie within the reruns' range: for counting, and in words."""
+    pairs = zip(expected, samples, strict=True)
+    if outside := [str(term.number) for term, values in pairs if not term.lies_within(values)]:
+        return "no", f"Printed outside that range, but near it: {', '.join(outside)}."
+    return "yes", "What is printed lies within that range."
 
 
 def _not_run(reason: str) -> Row:
     return {"measured": "", "verdict": "not_run", "evidence": f"Not run: {reason}."}
 
 
-def _row(topic: Topic, key: str, claim: Claim, outcome: Row) -> Row:
+def _row(topic: Topic, key: str, claim: Claim, outcome: Row, cause: Cause | None = None) -> Row:
     stated = {"location": claim.location, "claim": claim.claim, "printed": claim.printed}
-    return {"id": key, "paper": topic.paper, **stated, **outcome}
+    row = {"id": key, "paper": topic.paper, **stated, **outcome}
+    row["cause"] = shown_cause(row["verdict"], cause)
+    row["stated_by"] = PROJECT if claim.own else PAPER
+    if claim.own:
+        row["evidence"] = f"{_OWN} {row['evidence']}".strip()
+    return {name: row.get(name, "") for name in COLUMNS}

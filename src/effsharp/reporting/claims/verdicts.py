@@ -1,5 +1,6 @@
 """The rule that turns a printed value and a measured one into a verdict."""
 
+import math
 import operator
 import re
 from collections.abc import Sequence
@@ -14,7 +15,10 @@ RELATIVE_TOLERANCE = 1e-3
 RULE = (
     "A printed number is reproduced if the measured one lies within half a unit of its last digit "
     "plus 0.1%; an inequality, if it holds. A claim is chaotic if reruns from weights perturbed "
-    "at the level of rounding disagree: by more than that margin, or on the inequality."
+    "at the level of rounding disagree: by more than that margin, or on the inequality. "
+    "Its evidence says whether the printed value lies within their range. One more rerun would "
+    "miss the range of eleven runs one time in six, so the claim differs only if the printed value "
+    "lies further from that range than the range is wide, on a log scale if all signs agree."
 )
 
 _RELATIONS = {"<": operator.lt, "≤": operator.le, ">": operator.gt, "≥": operator.ge}
@@ -41,6 +45,18 @@ class Term:
             return bool(_RELATIONS[self.relation](value, float(self.number)))
         return abs(value - float(self.number)) <= self.margin
 
+    def lies_within(self, values: Sequence[float], widened: bool = False) -> bool:
+        """Whether the values' range meets this term, as it is or with its width added each way."""
+        known = [value for value in values if not math.isnan(value)]
+        if self.relation or not known:
+            return any(map(self.accepts, known))
+        low, high = min(known), max(known)
+        if widened and low * high > 0:  # chaos spreads a loss over decades
+            low, high = sorted([low * (low / high), high * (high / low)])
+        elif widened:
+            low, high = 2 * low - high, 2 * high - low
+        return low - self.margin <= float(self.number) <= high + self.margin
+
     def verdict(self, value: float, reruns: Sequence[float]) -> Verdict:
         values = [value, *reruns]
         if self.relation:
@@ -48,7 +64,7 @@ class Term:
         else:
             scattered = max(values) - min(values) > 2 * self.margin
         if scattered:
-            return "chaotic"
+            return "chaotic" if self.lies_within(values, widened=True) else "differs"
         return "reproduced" if self.accepts(value) else "differs"
 
 
