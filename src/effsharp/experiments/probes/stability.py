@@ -8,11 +8,14 @@ from effsharp.experiments.probes._after_update import AfterUpdate
 from effsharp.experiments.specs.components import CurvatureProbe
 
 _COLUMNS = ("margin", "max_stable_lr", "noise", "noise_error", "converged")
+_S_EFF_COLUMNS = ("s_eff", "threshold", "lr")
 
 
 class Settings(CurvatureProbe):
     implied: bool = False
     """Set where a study gets this probe unasked. It then stays out of the run's hash."""
+    with_s_eff: bool = False
+    """Also record S_eff, its threshold after clipping, and the rate, at no further cost."""
 
     @property
     def is_hashed(self) -> bool:
@@ -39,6 +42,6 @@ class Settings(CurvatureProbe):
                 decay = learner.decay / learner.slowing()
                 row["max_stable_lr"] = 1 / (1 / row["max_stable_lr"] + decay / 2)
                 row["margin"] = 1 - learner.last_lr / row["max_stable_lr"]
-            yield {name: row[name] for name in _COLUMNS}
+            yield {name: row[name] for name in _COLUMNS + _S_EFF_COLUMNS * self.with_s_eff}
 
         return AfterUpdate(run, label, self, measure, self.mode == "train")
