@@ -1,5 +1,7 @@
 """Three ways to change natural gradient's damping γ from step to step."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 from torch.nn.utils import parameters_to_vector
@@ -11,6 +13,12 @@ TARGET_LOAD = 0.8
 LARGEST_CUT = 3.0
 DECAY_RATE = 0.01
 LM_FACTOR = 1.5
+# At an exact fit a rule sees only rounding, and would drive γ to 0 or to infinity.
+LIMITS = (1e-10, 1e10)
+
+
+def _scale_damping(group: dict[str, Any], factor: float) -> None:
+    group["damping"] = min(max(group["damping"] * factor, LIMITS[0]), LIMITS[1])
 
 
 class Margin(BatchLearner):
@@ -27,7 +35,7 @@ class Margin(BatchLearner):
                 self.model, self.loss_fn, (x, y), self.optimizer, tol=0.05, start=group.get("mode")
             )
             load = group["lr"] * top.value / 2
-            group["damping"] *= max(load / TARGET_LOAD, 1 / LARGEST_CUT)
+            _scale_damping(group, max(load / TARGET_LOAD, 1 / LARGEST_CUT))
             group["mode"] = top.vector
         group["step"] += 1
         return loss
@@ -55,9 +63,9 @@ class LevenbergMarquardt(BatchLearner):
                 for p, start in zip(weights, starts, strict=True):
                     p.copy_(start)
         if not ratio >= 1 / 4:
-            group["damping"] *= LM_FACTOR
+            _scale_damping(group, LM_FACTOR)
         elif ratio > 3 / 4:
-            group["damping"] /= LM_FACTOR
+            _scale_damping(group, 1 / LM_FACTOR)
         return loss
 
 
