@@ -86,6 +86,20 @@ rule kfac:
         TARGETS.verdicts("kfac"),
 
 
+rule stochastic:
+    """Whether training on mini-batches is stable. Not part of the default target."""
+    input:
+        TARGETS.artifacts("stochastic"),
+        TARGETS.verdicts("stochastic"),
+
+
+rule steering:
+    """Rules that adapt natural gradient's damping. Not part of the default target."""
+    input:
+        TARGETS.artifacts("steering"),
+        TARGETS.verdicts("steering"),
+
+
 rule studies:
     """The figure and the table of each experiment that you have added to the config."""
     input:

@@ -61,6 +61,14 @@ problems:
   dln_small_bent: {<<: *dln, data: {<<: *small_data, nonlinearity: *root_half}, model: *two_layers}
   dln_scaling_noisy: {<<: *dln, data: {<<: *scaling_data, noise: *root_half}}
   dln_scaling_bent: {<<: *dln, data: {<<: *scaling_data, nonlinearity: *root_half}}
+  tanh: &tanh # 97 parameters, and labels that no linear map fits
+    <<: *dln
+    data: &bent {<<: *small_data, samples: 100, nonlinearity: *root_half, noise: 0.3}
+    model: {name: mlp, depth: 2, width: 8, activation: tanh}
+  tanh_few: # 177 parameters for 12 examples, so that the loss can vanish
+    <<: *tanh
+    data: {<<: *bent, features: 20, samples: 12, noise: 0}
+  tanh_batches: {<<: *tanh, data: {<<: *bent, samples: 512}}
   cifar: &cifar # 11,173,962 parameters
     data: {name: cifar10, samples: 50000}
     model: {name: resnet18}
@@ -287,60 +295,86 @@ experiments:
     probes:
       fisher: {name: spectrum, of: empirical_fisher, at: [0]}
 
-  ext_edge_linear: &own_edge_linear # ext_own_edge: a gentle and a harsh setting of each method
+  # ext_own_edge. `gd_control` takes the steps η/γ, which are the damped methods' if P ≈ γI.
+  ext_edge_tanh: &own_edge_runs
+    problems: tanh
+    methods:
+      gd: {lr: [0.1, 0.3]}
+      ngd_empirical:
+        {<<: &empirical {name: natural_gradient, fisher: empirical_fisher}, lr: 0.3, damping: 0.03}
+      ngd_gauss_newton:
+        {<<: &true_fisher {name: natural_gradient, fisher: gauss_newton}, lr: [0.3, 1.5], damping: 0.03}
+      kfac: {lr: [0.1, 0.3], damping: 0.03}
+      shampoo: {lr: [0.05, 0.2]}
+      gd_control: {name: gd, lr: [3.333, 10, 50]}
+    steps: 400
+    seeds: [0, 1, 2, 3, 4]
+    probes:
+      effective_sharpness: {every: 10, tol: 1e-2, raw: true}
+
+  ext_edge_adam: # which is slower to reach its edge
+    <<: *own_edge_runs
+    methods: {adam: {lr: [0.003, 0.03]}}
+    steps: 3000
+    probes:
+      effective_sharpness: {every: 75, tol: 1e-2, raw: true}
+
+  ext_edge_linear: # the paper's problem, on which F vanishes
+    <<: *own_edge_runs
     problems: dln_small
     methods:
-      gd: {lr: [0.1, 1.0]}
-      spgd: {lr: 0.1, damping: [0.001, 0.08, 0.3]}
-      ngd_empirical:
-        <<: &empirical {name: natural_gradient, fisher: empirical_fisher}
-        lr: 0.1
-        damping: [0.001, 0.08, 0.3]
-      ngd_gauss_newton:
-        <<: &true_fisher {name: natural_gradient, fisher: gauss_newton}
-        lr: [0.1, 2.2]
-        damping: 0.01
-      kfac: {lr: [0.1, 0.7], damping: 0.01}
-      adam: {lr: [0.001, 0.03]}
+      ngd_empirical: {<<: *empirical, lr: 0.1, damping: [0.001, 0.08]}
+      gd_control: {name: gd, lr: [1.25, 100]}
     steps: 300
-    seeds: [42, 0, 1, 2, 3]
-    probes:
-      effective_sharpness: {every: 5, tol: 1e-3, raw: true}
 
   ext_edge_digits:
-    <<: *own_edge_linear
+    <<: *own_edge_runs
     problems: digits
     methods:
-      gd: {lr: [0.2, 3.0]}
-      spgd: {lr: 0.1, damping: [0.01, 0.3]}
-      ngd_empirical: {<<: *empirical, lr: [0.1, 2.0], damping: 0.1}
-      ngd_gauss_newton: {<<: *true_fisher, lr: [0.1, 3.0], damping: 0.1}
-      kfac: {lr: [0.1, 3.0], damping: 0.1}
-      adam: {lr: [0.003, 0.3]}
+      gd: {lr: 3.0}
+      kfac: {lr: 3.0, damping: 0.1}
+      gd_control: {name: gd, lr: 30}
     steps: 100
 
-  ext_phase:
-    problems: dln_small
+  # The controls have the schedules' mean rates: 0.5 of the peak, and 0.215 for the exponential.
+  ext_schedules: &schedules
+    problems: tanh
     methods:
-      ngd_empirical:
-        <<: [*empirical, &map {lr: [0.03, 0.1, 0.3, 1, 3, 10], damping: {log10: [-3, 1.5], points: 7}}]
-      ngd_gauss_newton: {<<: [*true_fisher, *map]}
-    steps: 150
-    seeds: [0, 1, 2]
+      gd: {lr: [0.4, 0.2, 0.086]}
+      scheduled: &each_schedule {name: gd, lr: 0.4, schedule: [cosine, exponential, one_cycle]}
+    steps: 400
+    seeds: [0, 1, 2, 3, 4]
     probes:
-      effective_sharpness: {at: [0, -1], tol: 1e-3, raw: true}
-      bounds: {at: [0, -1], damping: optimizer, tol: 1e-3, only: ngd_empirical}
-      true_bounds:
-        {name: bounds, fisher: gauss_newton, at: [0, -1], damping: optimizer, tol: 1e-3, only: ngd_gauss_newton}
+      effective_sharpness: {every: 10, tol: 1e-2}
 
-  ext_phase_start: # the spectra that the paper's rule of thumb needs
-    problems: dln_small
+  ext_schedules_paper: # Table IV's setting
+    <<: *schedules
+    problems: dln_main
+    methods:
+      gd: {lr: [0.1, 0.05, 0.0215]}
+      scheduled: {<<: *each_schedule, lr: 0.1}
+    steps: 150
+
+  ext_phase: # dense where the outcome changes: γ/η from 0.35 to 4 with F, and η near 2 with G
+    problems: [dln_small, tanh_few]
+    methods:
+      ngd_empirical: {<<: *empirical, lr: 0.1, damping: {log10: [-1.45, -0.4], points: 8}}
+      ngd_empirical_faster: {<<: *empirical, lr: 1, damping: {log10: [-0.45, 0.6], points: 8}}
+      ngd_gauss_newton: {<<: *true_fisher, lr: [1.5, 1.9, 2.4, 3.1, 3.9, 5], damping: [0.01, 1]}
+    steps: 150
+    seeds: [0, 1, 2, 3, 4]
+    probes:
+      effective_sharpness: {at: [0], tol: 1e-3, raw: true}
+
+  ext_phase_start: # what the paper's criteria need. All runs of a seed start alike.
+    problems: [dln_small, tanh_few]
     methods: {gd: *gd}
     steps: 1
-    seeds: [0, 1, 2]
+    seeds: [0, 1, 2, 3, 4]
     probes:
       ngd_empirical: {name: spectrum, of: empirical_fisher, at: [0]}
       ngd_gauss_newton: {name: spectrum, of: gauss_newton, at: [0]}
+      bounds: {at: [0], damping: 1e-3}
 
   ext_true_trace: &true_trace # ext_true_fisher
     problems: [dln_small, dln_small_noisy, dln_small_bent]
@@ -408,20 +442,21 @@ experiments:
     probes:
       minibatch: {damping: 1e-3, sizes: [10, 25, 50, 100, 250, 500], draws: 30}
 
-  # ext_optimizers. Each method gets eight values of one setting, on a seed of its own.
+  # ext_optimizers. Each method gets 12 trials, of one setting or of two, on a seed of their own.
   ext_tuning_linear: &tuning
     problems: dln_held_out
     methods:
-      sgd_cosine:
-        <<: &scheduled {name: gd, momentum: 0.9, schedule: cosine, warmup: 0.1}
-        lr: &large_rates {log10: [-2.5, 1], points: 8}
-      adamw: {lr: &small_rates {log10: [-3.5, 0], points: 8}}
+      gd: {lr: &large_rates {log10: [-2, 0.75], points: 12}}
+      sgd_cosine: {<<: &scheduled {name: gd, momentum: 0.9, schedule: cosine, warmup: 0.1}, lr: *large_rates}
+      adamw: {lr: &small_rates {log10: [-2.75, 0], points: 12}}
       shampoo: {<<: &shampoo {name: second_order, algorithm: shampoo}, lr: *large_rates}
       soap: {<<: &soap {name: second_order, algorithm: soap}, lr: *small_rates}
-      sophia: {<<: &sophia {name: second_order, algorithm: sophia}, lr: {log10: [-2, 1.5], points: 8}}
+      sophia:
+        {<<: &sophia {name: second_order, algorithm: sophia}, lr: [0.003, 0.01, 0.03, 0.1], rho: [3, 30, 300]}
       adahessian: {<<: &adahessian {name: second_order, algorithm: adahessian}, lr: *large_rates}
-      kfac: {<<: &kfac_each_step {name: kfac, damping: 0.03}, lr: *large_rates}
-      ngd_gauss_newton: {<<: &natural {<<: *true_fisher, damping: 0.03}, lr: *large_rates}
+      kfac: &rate_and_damping {lr: [0.03, 0.1, 0.3, 1], damping: [0.003, 0.03, 0.3]}
+      ngd_gauss_newton: {<<: [*true_fisher, *rate_and_damping]}
+      gauss_newton: {lr: {log10: [-2, 0.2], points: 12}}
     steps: 60
     seeds: [100]
     probes:
@@ -433,21 +468,21 @@ experiments:
     <<: *tuning
     problems: dln_held_out_summed
     methods:
-      sgn: {lr: 2, damping: {log10: [-3, 4], points: 8}}
+      sgn: {lr: 2, damping: {log10: [-3, 2.5], points: 12}}
 
   ext_race_linear: &race
     <<: *tuning
     methods:
-      sgd_cosine:
-        <<: *scheduled
-        select: &on_linear {from: ext_tuning_linear, metric: split_loss.validation, over: lr}
+      gd: {select: &on_linear {from: ext_tuning_linear, metric: split_loss.validation, over: lr}}
+      sgd_cosine: {<<: *scheduled, select: *on_linear}
       adamw: {select: *on_linear}
       shampoo: {<<: *shampoo, select: *on_linear}
       soap: {<<: *soap, select: *on_linear}
-      sophia: {<<: *sophia, select: *on_linear}
+      sophia: {<<: *sophia, select: {<<: *on_linear, over: [lr, rho]}}
       adahessian: {<<: *adahessian, select: *on_linear}
-      kfac: {<<: *kfac_each_step, select: *on_linear}
-      ngd_gauss_newton: {<<: *natural, select: *on_linear}
+      kfac: {select: &both_on_linear {<<: *on_linear, over: [lr, damping]}}
+      ngd_gauss_newton: {<<: *true_fisher, select: *both_on_linear}
+      gauss_newton: {select: *on_linear}
     seeds: [0, 1, 2, 3, 4]
     probes:
       split_loss: {every: 1}
@@ -456,20 +491,60 @@ experiments:
     <<: *race
     problems: digits
     methods:
-      sgd_cosine: {<<: *scheduled, select: &on_digits {<<: *on_linear, from: ext_tuning_digits}}
+      gd: {select: &on_digits {<<: *on_linear, from: ext_tuning_digits}}
+      sgd_cosine: {<<: *scheduled, select: *on_digits}
       adamw: {select: *on_digits}
       shampoo: {<<: *shampoo, select: *on_digits}
       soap: {<<: *soap, select: *on_digits}
-      sophia: {<<: *sophia, select: *on_digits}
+      sophia: {<<: *sophia, select: {<<: *on_digits, over: [lr, rho]}}
       adahessian: {<<: *adahessian, select: *on_digits}
-      kfac: {<<: *kfac_each_step, select: *on_digits}
-      ngd_gauss_newton: {<<: *natural, select: *on_digits}
+      kfac: {select: &both_on_digits {<<: *on_digits, over: [lr, damping]}}
+      ngd_gauss_newton: {<<: *true_fisher, select: *both_on_digits}
+      gauss_newton: {select: *on_digits}
 
   ext_race_sgn:
     <<: *race
     problems: dln_held_out_summed
     methods:
       sgn: {lr: 2, select: {<<: *on_linear, from: ext_tuning_sgn, over: damping}}
+
+  ext_noise: # the monitor's rule against the branch test. 512 is the full batch.
+    problems: tanh_batches
+    methods:
+      sgd: {name: gd, lr: 0.03}
+      adam: {lr: 0.003}
+      kfac: &cautious {lr: 0.03, damping: 0.03}
+      ngd_empirical: {<<: [*empirical, *cautious]}
+      ngd_gauss_newton: {<<: [*true_fisher, *cautious]}
+    batch_size: [8, 32, 128, 512]
+    steps: 300
+    seeds: [0, 1, 2, 3, 4]
+    probes:
+      stability: {at: [-1], tol: 1e-2, with_s_eff: true}
+      branch: {tol: 0.2}
+
+  ext_steering_tuning: &steering_tuning # 12 constant dampings, on a seed of their own
+    problems: [dln_small, tanh, digits]
+    methods:
+      empirical_tuned: {<<: *empirical, lr: 0.1, damping: &dampings {log10: [-4.5, 1], points: 12}}
+      true_tuned: {<<: *true_fisher, lr: 1, damping: *dampings}
+    steps: 100
+    seeds: [100]
+
+  ext_steering:
+    <<: *steering_tuning
+    methods:
+      empirical_tuned:
+        <<: *empirical
+        lr: 0.1
+        select: &best_damping {from: ext_steering_tuning, metric: training.loss, over: damping}
+      empirical_steered: &steered
+        {name: adaptive_damping, fisher: empirical_fisher, lr: 0.1, rule: [margin, levenberg_marquardt]}
+      empirical_decay: &decaying {<<: *steered, rule: decay, damping: 0.1}
+      true_tuned: {<<: *true_fisher, lr: 1, select: *best_damping}
+      true_steered: {<<: *steered, fisher: gauss_newton, lr: 1}
+      true_decay: {<<: *decaying, fisher: gauss_newton, lr: 1}
+    seeds: [0, 1, 2, 3, 4]
 
   cifar_screen: &screen # Table VIII
     <<: &paper_size
@@ -570,6 +645,20 @@ experiments:
       accuracy: *each_epoch
       # 37 is prime to both periods, so the factors are met at all ages.
       effective_sharpness: {every: 37, mode: train, samples: 64, tol: 1e-2}
+
+  ext_noise_cifar: &noise_cifar # does noise hold fig12_reduced's methods below their threshold?
+    <<: *reduced_size
+    methods: {sgd: *sgd}
+    batch_size: [32, 128, 512]
+    steps: 160
+    seeds: [0, 1, 2, 3, 4]
+    probes:
+      stability: {at: [-1], samples: 256, tol: 3e-2, with_s_eff: true}
+
+  ext_noise_cifar_kfac:
+    <<: *noise_cifar
+    methods: {kfac: {<<: *unclipped, lr: 0.1, clip: 1}}
+    batch_size: 128
 
   resnet18: # ext_resnet18: the full-width network, briefly, on a CPU
     problems: cifar_brief

@@ -87,7 +87,8 @@ sections:
     short_title: Open questions
     scripts: extensions
     figures: &extensions
-      ext_own_edge: [ext_edge_linear, ext_edge_digits]
+      ext_own_edge: [ext_edge_tanh, ext_edge_adam, ext_edge_linear, ext_edge_digits]
+      ext_schedules: [ext_schedules, ext_schedules_paper]
       ext_phase: [ext_phase, ext_phase_start]
       ext_true_fisher: [ext_true_trace, ext_true_scaling]
       ext_tightness: [ext_tightness_trace, ext_tightness_widths]
@@ -117,6 +118,25 @@ sections:
       ext_kfac: [ext_kfac_tuning, ext_kfac]
     tables: *kfac
 
+  stochastic:
+    title: "Is stochastic training stable?"
+    short_title: Noise
+    scripts: extensions
+    by_default: false
+    figures: &stochastic
+      ext_noise: [ext_noise]
+      ext_noise_cifar: [ext_noise_cifar, ext_noise_cifar_kfac]
+    tables: *stochastic
+
+  steering:
+    title: "Does adaptive damping need the margin?"
+    short_title: Damping
+    scripts: extensions
+    by_default: false
+    figures: &steering
+      ext_steering: [ext_steering_tuning, ext_steering]
+    tables: *steering
+
 quick: [fig4, table5, table7, bounds]
 
 # These show settings alone, so they wait for no run and need no data.
@@ -124,3 +144,6 @@ from_config: [table3]
 
 # Where only some of their runs are archived and the rest cannot run, these show that part.
 partial: [fig12, table6, table8, cifar]
+
+# What reads these is built without them, if the config of an older folder lacks them.
+optional: [ext_edge_tanh, ext_edge_adam]

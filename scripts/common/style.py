@@ -32,7 +32,9 @@ _METHODS = {
     "adagrad": ("AdaGrad", ORANGE),
     "sgn": ("SGN", GREEN),
     "adamw": ("AdamW", BLACK),
-    "shampoo": ("Nesterov SGD", ORANGE),  # what ScalableShampoo is on the race's small layers
+    "shampoo": ("Shampoo", ORANGE),
+    "gd_control": ("GD at η/γ", GREY),
+    "gauss_newton": ("GaussNewton", BLUE),
     "soap": ("SOAP", ORANGE),
     "sophia": ("Sophia", RED),
     "adahessian": ("AdaHessian", GREY),
@@ -43,7 +45,12 @@ _METHODS = {
     "kfac_tuned": ("K-FAC, not clipped, tuned", GREEN),
     "sgd_tuned": ("SGD, tuned", BLUE),
 }
-_PROBLEMS = {"dln_small": "linear network"}
+_PROBLEMS = {
+    "dln_small": "linear network",
+    "dln_main": "the paper's linear network",
+    "tanh": "tanh network",
+    "tanh_few": "tanh network, 12 examples",
+}
 SETTING_COLORS = (BLUE, RED, GREEN, ORANGE, PURPLE, SKY, GREY)
 LINE_STYLES = ("-", "--", ":", "-.")
 

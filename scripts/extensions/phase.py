@@ -1,43 +1,148 @@
 """The map of step size × damping: which runs converge, and what would have predicted it."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
+
 import numpy as np
 import pandas as pd
 
 from effsharp.reporting.results import Results
 from scripts.sharpness.damping import RANK_THRESHOLD, RULE_FACTOR
-from scripts.sharpness.regression import ROUNDING_FLOOR
 
 REDUCTION = 1e-4
+FISHERS = {"empirical_fisher": "ngd_empirical", "gauss_newton": "ngd_gauss_newton"}
+
+
+@dataclass(frozen=True)
+class Criterion:
+    """Approves a run if its `score` is below the `limit`, or else below the best fitted one."""
+
+    name: str
+    score: Callable[[pd.DataFrame], pd.Series]
+    limit: float | None = None
+    measures: bool = True
+
+    def approves(self, runs: pd.DataFrame) -> pd.Series:
+        scores = self.score(runs).fillna(np.inf)
+        if self.limit is not None:
+            return scores < self.limit
+        # Each seed is judged by the limit that is best on the others.
+        others = {seed: runs["seed"] != seed for seed in runs["seed"].unique()}
+        limits = {s: best_limit(scores[o], runs["converges"][o]) for s, o in others.items()}
+        return scores < runs["seed"].map(limits)
+
+
+def _own(runs: pd.DataFrame) -> pd.Series:
+    return runs["lr"] * runs["s_eff_start"]
+
+
+def _raw(runs: pd.DataFrame) -> pd.Series:
+    return runs["lr"] * runs["sharpness_start"]
+
+
+def _ratio(runs: pd.DataFrame) -> pd.Series:
+    return runs["lr"] / runs["damping"]
+
+
+CRITERIA = {
+    "s_eff": Criterion("η·S_eff < 2", _own, 2),
+    "s_eff_fitted": Criterion("η·S_eff < fitted", _own),
+    "sharpness": Criterion("η·λ_max(H) < 2", _raw, 2),
+    "sharpness_fitted": Criterion("η·λ_max(H) < fitted", _raw),
+    "rule": Criterion("γ > η·λ_max(H)/2", lambda runs: _raw(runs) / runs["damping"], 2),
+    "general_bound": Criterion("η·(Corollary IV.4) < 2", lambda r: r["lr"] * r["bound_start"], 2),
+    "paper_rule": Criterion("γ > 0.1·μ_median", lambda r: r["paper_damping"] / r["damping"], 1),
+    "ratio": Criterion("γ > η/2", _ratio, 2, measures=False),
+    "ratio_fitted": Criterion("η/γ < fitted", _ratio, measures=False),
+    "rate": Criterion("η < 2", lambda runs: runs["lr"], 2, measures=False),
+    "rate_and_damping": Criterion("η < 2 + γ", lambda r: r["lr"] - r["damping"], 2, measures=False),
+}
+
+
+def best_limit(scores: pd.Series, converges: pd.Series) -> float:
+    """The t for which `score < t` is right most often; the median one if several are."""
+    levels = np.unique(scores[np.isfinite(scores)].round(9))
+    limits = np.array([-np.inf, *(levels[:-1] + levels[1:]) / 2, np.inf])
+    right = np.array([((scores < limit) == converges).sum() for limit in limits])
+    best = limits[right == right.max()]
+    return float(best[len(best) // 2])
 
 
 def converged(losses: pd.Series) -> bool:
-    """The last tenth stays below 1e-4 of the start, or the second half falls without a rise."""
+    """The last tenth of the run stays below 1e-4 of the first loss."""
     values = losses.to_numpy()
-    if not np.isfinite(values).all():
+    return bool(values[-max(len(values) // 10, 1) :].max() < REDUCTION * values[0])
+
+
+def still_falling(losses: pd.Series) -> bool:
+    """It has not converged, but its second half falls without a rise: stable, and slow."""
+    values = losses.to_numpy()
+    if converged(losses) or not values[-1] < values[0]:
         return False
-    late = np.maximum(values[len(values) // 2 :], ROUNDING_FLOOR)
-    low = values[-max(len(values) // 10, 1) :].max() < REDUCTION * values[0]
-    return bool(low or ((np.diff(late) <= 0).all() and values[-1] < values[0]))
+    return bool((np.diff(values[len(values) // 2 :]) <= 0).all())
 
 
 def phase_map(results: Results) -> pd.DataFrame:
-    """One row per run, with each quantity at the `start` and at the `end`."""
-    data = results.runs("ext_phase")[["run", "method", "lr", "damping", "seed", "status", "steps"]]
+    """One row per run, with its outcome and what was known at its start."""
+    runs = results.runs("ext_phase")
     losses = results.records("ext_phase", "training").groupby("run")["loss"]
-    data = data.assign(
-        converges=data["run"].map(losses.apply(converged)), loss=data["run"].map(losses.last())
+    start = results.records("ext_phase", "effective_sharpness").query("step == 0").set_index("run")
+    data = runs[["problem", "lr", "damping", "seed", "status"]].assign(
+        method=runs["fisher"].map(FISHERS),
+        converges=runs["run"].map(losses.apply(converged)),
+        slow=runs["run"].map(losses.apply(still_falling)),
+        loss=runs["run"].map(losses.last()),
+        s_eff_start=runs["run"].map(start["s_eff"]),
+        sharpness_start=runs["run"].map(start["sharpness"]),
     )
-    own = results.records("ext_phase", "effective_sharpness")
-    bounds = pd.concat(results.records("ext_phase", table) for table in ("bounds", "true_bounds"))
-    for records, columns in ((own, ["s_eff", "sharpness"]), (bounds, ["general_bound"])):
-        for when, at in (("start", records["step"] == 0), ("end", records["step"] > 0)):
-            values = records[at].set_index("run").reindex(columns=columns).add_suffix(f"_{when}")
-            data = data.join(values, on="run")
+    # A run that diverges at once has no measurement, but all runs of a seed start alike.
+    same_start = ["problem", "seed"]
+    data["sharpness_start"] = data.groupby(same_start)["sharpness_start"].transform("median")
     for method in data["method"].unique():
         spectra = results.records("ext_phase_start", method)
-        medians = spectra[spectra["value"] > RANK_THRESHOLD].groupby("seed")["value"].median()
-        rows = data["method"] == method
-        data.loc[rows, "paper_damping"] = RULE_FACTOR * data.loc[rows, "seed"].map(medians)
-    # A run that diverges at once has no measurement, but all runs of a seed start alike.
-    start = data.groupby("seed")["sharpness_start"].transform("median")
-    return data.assign(sharpness_start=start, rule_damping=data["lr"] * start / 2)
+        medians = spectra[spectra["value"] > RANK_THRESHOLD].groupby(same_start)["value"].median()
+        found = data.join(medians, on=same_start)["value"]
+        data.loc[data["method"] == method, "paper_damping"] = RULE_FACTOR * found
+    return data.assign(bound_start=_general_bound(results, data))
+
+
+def _general_bound(results: Results, data: pd.DataFrame) -> pd.Series | float:
+    """1 + (ε + δ)/μ_min at each run's damping, for the empirical Fisher."""
+    if "bounds.damping" not in results.planned("ext_phase_start"):
+        return np.nan
+    bounds = results.records("ext_phase_start", "bounds").set_index(["problem", "seed"])
+    at = data.join(bounds[["epsilon", "delta", "mu_min", "bounds.damping"]], on=["problem", "seed"])
+    mu_min = at["mu_min"] - at["bounds.damping"] + at["damping"]
+    return (1 + (at["epsilon"] + at["delta"]) / mu_min).where(at["method"] == "ngd_empirical")
+
+
+def scores(runs: pd.DataFrame) -> pd.DataFrame:
+    """How each criterion fares for each method. Limits are fitted to each problem apart."""
+    rows = []
+    for method, own in runs.groupby("method", sort=False):
+        for key, criterion in CRITERIA.items():
+            if criterion.score(own).isna().all():
+                continue
+            says = pd.concat(criterion.approves(part) for _, part in own.groupby("problem"))
+            says, converges = says.loc[own.index], own["converges"]
+            right = says == converges
+            by_seed = right.groupby(own["seed"]).mean()
+            rows.append(
+                {
+                    "method": method,
+                    "criterion": key,
+                    "name": criterion.name,
+                    "measures": criterion.measures,
+                    "runs": len(own),
+                    "converged": converges.sum(),
+                    "right": right.sum(),
+                    "worst_seed": by_seed.min(),
+                    "best_seed": by_seed.max(),
+                    "approved": says.sum(),
+                    "approved_but_failed": (says & ~converges).sum(),
+                    "approved_but_slow": (says & own["slow"]).sum(),
+                    "refused_but_converged": (~says & converges).sum(),
+                    **right.groupby(own["problem"], sort=False).sum().add_prefix("right_"),
+                }
+            )
+    return pd.DataFrame(rows)

@@ -21,6 +21,7 @@ problems:
   sgn_wide: *narrow
   sgn_ill_conditioned: {data: {condition: [100]}}
   digits: {data: {samples: 20}, model: {width: 2}}
+  tanh_batches: {data: {samples: 20}}
   dln_wide: {data: {features: [2, 3], samples: 20}}
   dln_scaling_noisy: &one_width {data: {features: [2], samples: 20}}
   dln_scaling_bent: *one_width
@@ -38,22 +39,26 @@ experiments:
   scaling: {steps: 3, seeds: [0, 1]}
   alignment: {steps: 3, seeds: [0]}
   damping_sweep: {steps: 4, seeds: [0], methods: {spgd: {damping: {points: 3}}}}
-  ext_edge_linear: &own_edge
-    steps: 6
-    seeds: [42]
-    methods:
-      gd: {lr: [50]}
-      spgd: &one_setting {lr: [0.1], damping: [0.08]}
-      ngd_empirical: *one_setting
-      ngd_gauss_newton: *one_setting
-      kfac: *one_setting
-      adam: {lr: [0.01]}
+  ext_edge_tanh: &own_edge {steps: 4, seeds: [0], probes: {effective_sharpness: {every: 3}}}
+  ext_edge_adam: *own_edge
+  ext_edge_linear: *own_edge
   ext_edge_digits: *own_edge
+  ext_schedules: *own_edge
+  ext_schedules_paper: *own_edge
   ext_phase:
     steps: 10
     seeds: [0]
-    methods: {ngd_empirical: &corners {lr: [0.1, 10], damping: [1]}, ngd_gauss_newton: *corners}
+    methods:
+      ngd_empirical: &one_damping {damping: [1]}
+      ngd_empirical_faster: *one_damping
+      ngd_gauss_newton: {<<: *one_damping, lr: [50]}
   ext_phase_start: {seeds: [0]}
+  ext_noise: {steps: 3, seeds: [0], batch_size: [8], probes: {branch: {steps: 3, orders: 1}}}
+  ext_steering_tuning:
+    problems: [tanh]
+    steps: 3
+    methods: {empirical_tuned: *one_damping, true_tuned: *one_damping}
+  ext_steering: {problems: [tanh], steps: 3, seeds: [0]}
   ext_true_trace: &ext_short {steps: 5, seeds: [0]}
   ext_true_scaling: *ext_short
   ext_tightness_trace: *ext_short
@@ -71,14 +76,16 @@ experiments:
   ext_tuning_linear: &tuning
     steps: 3
     methods:
-      sgd_cosine: {lr: [0.01, 0.1]}
-      adamw: &one_rate {lr: [0.01]}
+      gd: {lr: [0.01, 0.1]}
+      sgd_cosine: &one_rate {lr: [0.01]}
+      adamw: *one_rate
       shampoo: *one_rate
       soap: *one_rate
-      sophia: *one_rate
+      sophia: {<<: *one_rate, rho: [30]}
       adahessian: *one_rate
-      kfac: *one_rate
-      ngd_gauss_newton: *one_rate
+      kfac: {<<: [*one_rate, *one_damping]}
+      ngd_gauss_newton: {<<: [*one_rate, *one_damping]}
+      gauss_newton: *one_rate
   ext_tuning_digits: *tuning
   ext_tuning_sgn: {steps: 3, methods: {sgn: {damping: [100]}}}
   ext_race_linear: &race {steps: 3, seeds: [0]}
@@ -102,6 +109,8 @@ experiments:
     seeds: [0]
     methods: {kfac: {period: [10]}}
     probes: {effective_sharpness: {<<: *few, every: 1}}
+  ext_noise_cifar: &noise {steps: 2, seeds: [0], batch_size: [4], probes: {stability: {samples: 8, tol: 0.1}}}
+  ext_noise_cifar_kfac: *noise
   resnet18: {<<: *brief, probes: {bounds: *few, kfac_train: *few, kfac_eval: *few}}
   sgn_convergence: &short {steps: 4, seeds: [0]}
   sgn_batch: {<<: *short, batch_size: [16]}

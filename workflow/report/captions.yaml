@@ -52,10 +52,23 @@ fig14: >-
   rounding.
 ext_own_edge: >-
   S_eff = λ_max(P⁻¹H) with the P that each method steps with, over that method's threshold. The
-  dashed line is the edge of stability. The digits are scikit-learn's (Alpaydin and Kaynak).
+  dashed line is the edge of stability. The table and the CSV have the other problems too; the
+  digits are scikit-learn's (Alpaydin and Kaynak).
+ext_schedules: >-
+  Full-batch GD. The grey constants have the schedules' peak, the mean step size of the cosine and
+  the cycle, and that of the exponential.
 ext_phase: >-
-  Each cell is one step size and damping. The lines come from a quadratic model with the sharpness
-  at the start; runs above a line are predicted to converge.
+  Full-batch natural gradient. A criterion is perfect if its line parts the circles from the other
+  marks. The rival is γ > η/2 with the empirical Fisher, and η < 2 with G.
+ext_noise: >-
+  A tanh network on noisy regression, after 300 steps. The largest batch is the whole training set.
+  K-FAC and natural gradient take P from each step's own batch. Archived runs.
+ext_noise_cifar: >-
+  The settings of fig12_reduced after 160 steps, measured on 256 images in training mode. Archived
+  runs on CIFAR-10 (Krizhevsky, 2009).
+ext_steering: >-
+  Full-batch training at η = 0.1 with the empirical Fisher and η = 1 with G. The time of the
+  constant leaves out its tuning. Archived runs.
 ext_true_fisher: >-
   Top: the paper's labels. Middle: noise of the variance that the loss assumes, so the model is well
   specified. Bottom: a quadratic term of the same variance, which no linear network can fit.

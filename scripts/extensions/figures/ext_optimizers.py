@@ -1,51 +1,53 @@
-"""Equally tuned optimizers: loss against steps and against time."""
+"""Equally tuned optimizers: loss against steps and against time, and where each seed ends."""
 
-import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
 
-from effsharp.reporting.figures import Plot, legend_below, panels
+from effsharp.reporting.figures import GREY, Plot, legend_below, panels
 from effsharp.reporting.results import Results
-from scripts.common.style import method_style
-from scripts.extensions.race import race
+from scripts.common.style import method_name, method_style
+from scripts.extensions.race import SOLVED, race
 
-VIEWS = [
-    ("step", "train", "training loss by step"),
-    ("cpu_seconds", "train", "training loss by time"),
-    ("step", "test", "test loss by step"),
-]
-DASHED = {"soap", "adahessian", "sgn"}
+VIEWS = {"step": ("step", "linear"), "cpu_seconds": ("CPU seconds", "log")}
+DASHED = {"soap", "adahessian", "sgn", "gauss_newton"}
+HEADROOM = 4
 
 
 def build(results: Results) -> Plot:
     data = race(results)
     tasks = data.groupby("task", sort=False)
-    figure, grid = panels("Optimizers with the same tuning budget", len(VIEWS), tasks.ngroups)
+    figure, grid = panels("Optimizers with the same tuning budget", len(VIEWS) + 1, tasks.ngroups)
+    figure.set_figwidth(12.5)
     cells = iter(grid)
     for task, runs in tasks:
-        for x, y, title in VIEWS:
+        top = HEADROOM * runs.loc[runs["step"] == 0, "train"].max()
+        for x, (label, scale) in VIEWS.items():
             axes = next(cells)
             for method, records in runs.groupby("method", sort=False):
                 # Step 0 takes no time, which a log axis cannot show.
-                steps = records[records["step"] >= (x != "step")].groupby("step")
-                at = steps[x].median() if x != "step" else steps[y].median().index
+                medians = records[records["step"] >= (x != "step")].groupby("step", as_index=False)
+                curve = medians[["cpu_seconds", "train"]].median()
                 style = method_style(method, variant=int(method in DASHED))
-                axes.plot(at, steps[y].median(), **style)
-                axes.fill_between(
-                    at,
-                    steps[y].min(),
-                    steps[y].max(),
-                    color=style["color"],
-                    alpha=0.08,
-                    linewidth=0,
+                axes.plot(
+                    curve[x], curve["train"], linewidth=2.6 if method == "gd" else 1.2, **style
                 )
-            axes.set(title=f"{str(task).capitalize()}: {title}", ylabel="loss", yscale="log")
-            axes.set(
-                xlabel="step" if x == "step" else "CPU seconds",
-                xscale="linear" if x == "step" else "log",
-            )
-            medians = runs.groupby(["method", "step"])[y].median()
-            axes.set_ylim(
-                medians[medians > 0].min() / 2,
-                4 * runs.loc[runs["step"] == 0, y].replace(np.inf, np.nan).max(),
-            )
-    legend_below(figure, 5, "median over seeds; bands span all seeds")
+            title = f"{str(task).capitalize()}: training loss"
+            axes.set(title=title, xlabel=label, xscale=scale, yscale="log")
+            lowest = runs.groupby(["method", "step"])["train"].median().min()
+            axes.set_ylim(max(lowest / 2, SOLVED), top)
+        _draw_ends(next(cells), runs[runs["step"] == runs["step"].max()], top)
+    legend_below(figure, 6, f"lines are medians over seeds; losses are cut off at {SOLVED:g}")
     return Plot(figure, data)
+
+
+def _draw_ends(axes: Axes, ends: pd.DataFrame, top: float) -> None:
+    medians = ends.groupby("method")["test"].median().sort_values(ascending=False)
+    for place, method in enumerate(medians.index):
+        losses = ends.loc[ends["method"] == method, "test"]
+        style = {"color": method_style(method)["color"], "alpha": 0.6}
+        for marker, part in (("o", losses[losses <= top]), ("X", losses[losses > top])):
+            axes.plot(part.clip(SOLVED, top), [place] * len(part), marker, **style)
+    if "gd" in medians:
+        axes.axvline(max(medians["gd"], SOLVED), color=GREY, linestyle=":")
+    axes.set_yticks(range(len(medians)), map(method_name, medians.index))
+    axes.set(title="Last test loss; × is off the scale", xscale="log", xlabel="a dot per seed")

@@ -1,65 +1,48 @@
-"""Where natural gradient converges, with the predicted boundary."""
+"""Which runs of natural gradient converge, against S_eff and a rival that measures nothing."""
 
 from typing import Any
 
-import matplotlib as mpl
-import numpy as np
-from matplotlib.colors import BoundaryNorm
+from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
-from effsharp.reporting.figures import BLACK, RED, Plot, legend_below, panels
+from effsharp.reporting.figures import BLACK, BLUE, GREY, RED, S_EFF, Plot, legend_below, panels
 from effsharp.reporting.results import Results
-from scripts.common.style import method_name
-from scripts.extensions.phase import phase_map
+from scripts.common.style import method_name, problem_name
+from scripts.extensions.phase import CRITERIA, phase_map
+
+RIVALS = {"ngd_empirical": ("ratio", "η/γ"), "ngd_gauss_newton": ("rate", "η")}
+OUTCOMES: dict[str, dict[str, Any]] = {
+    "converges": {"color": BLUE, "marker": "o", "fillstyle": "none"},
+    "stable but slow": {"color": GREY, "marker": "s", "fillstyle": "none"},
+    "fails": {"color": RED, "marker": "x"},
+}
 
 
 def build(results: Results) -> Plot:
     data = phase_map(results)
-    seeds = data["seed"].nunique()
-    figure, grid = panels(
-        "Natural gradient on the linear network: seeds that converge", data["method"].nunique()
-    )
-    figure.set_size_inches(9, 4.6)
-    shading: dict[str, Any] = {
-        "cmap": mpl.colormaps["Blues"].resampled(seeds + 2),
-        "norm": BoundaryNorm(np.arange(seeds + 2) - 0.5, seeds + 1),
-    }
-    for axes, (method, runs) in zip(grid, data.groupby("method", sort=False), strict=True):
-        counts = runs.pivot_table(index="damping", columns="lr", values="converges", aggfunc="sum")
-        mesh = axes.pcolormesh(
-            np.log10(counts.columns), np.log10(counts.index), counts, edgecolors="white", **shading
-        )
+    outcome = data["converges"].map({True: "converges", False: "fails"})
+    outcome = outcome.mask(data["slow"], "stable but slow")
+    groups = data.groupby(["method", "problem"])
+    title = "Does measuring at the start predict convergence? A mark per run"
+    figure, grid = panels(title, data["problem"].nunique(), data["method"].nunique())
+    figure.set_figwidth(9)
+    for axes, ((method, problem), runs) in zip(grid, groups, strict=False):
+        rival, label = RIVALS[str(method)]
+        x, y = CRITERIA[rival].score(runs), CRITERIA["s_eff"].score(runs)
+        for name, style in OUTCOMES.items():
+            chosen = outcome[runs.index] == name
+            axes.plot(x[chosen], y[chosen], linestyle="", markersize=5, label=name, **style)
+        axes.axhline(2, color=BLACK, linewidth=0.9, label=f"η·{S_EFF} approves below this")
+        axes.axvline(2, color=BLACK, linewidth=0.9, linestyle="--", label="the rival, left of this")
         axes.set(
-            xlim=axes.get_xlim(),
-            ylim=axes.get_ylim(),
-            title=method_name(method),
-            xlabel="step size η",
-            ylabel="damping γ",
+            title=f"{method_name(method)}: {problem_name(problem)}",
+            xlabel=f"{label}, which measures nothing",
+            ylabel=f"η·{S_EFF} at the start",
+            xscale="log",
+            yscale="log",
         )
-        rates = np.logspace(*axes.get_xlim(), 400)
-        sharpness = runs["sharpness_start"].median()
-        axes.plot(
-            np.log10(rates),
-            np.log10(rates * sharpness / 2),
-            color=BLACK,
-            label="γ = ηλ/2: the edge once F has vanished",
-        )
-        if method == "ngd_gauss_newton":
-            large = rates[rates > 2]
-            axes.plot(
-                np.log10(large),
-                np.log10((large - 2) * sharpness / 2),
-                color=BLACK,
-                linestyle="--",
-                label="γ = (η − 2)λ/2: the edge for G",
-            )
-        axes.axhline(
-            np.log10(runs["paper_damping"].median()),
-            color=RED,
-            label="the paper's γ = 0.1·μ_median",
-        )
-        axes.set_xticks(np.log10(counts.columns), [f"{lr:g}" for lr in counts.columns])
-        axes.set_yticks(np.log10(counts.index), [f"{damping:.3g}" for damping in counts.index])
-        axes.grid(visible=False)
-    figure.colorbar(mesh, ax=grid, ticks=range(seeds + 1), label="seeds that converge")
-    legend_below(figure, 3, "λ is the sharpness at the start; lines are medians over seeds")
-    return Plot(figure, data.drop(columns=["run", "steps"]))
+        for axis in (axes.xaxis, axes.yaxis):
+            axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+            axis.set_major_formatter(StrMethodFormatter("{x:g}"))
+            axis.set_minor_formatter(NullFormatter())
+    legend_below(figure, 5)
+    return Plot(figure, data)

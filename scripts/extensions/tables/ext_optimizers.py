@@ -1,39 +1,24 @@
-"""Equally tuned optimizers: the chosen setting and the final losses."""
+"""Equally tuned optimizers: the chosen settings and the final losses."""
 
 import pandas as pd
 
 from effsharp.reporting.results import Results
 from effsharp.reporting.tables import Table, text, with_range
 from scripts.common.style import method_name
-from scripts.extensions.race import race
-
-SYMBOLS = {"lr": "η", "damping": "γ"}
+from scripts.extensions.race import SOLVED, finals, race
 
 
 def build(results: Results) -> Table:
-    curves = race(results)
-    final = curves[curves["step"] == curves["step"].max()].copy()
-    # Within the time of the quickest method's whole run, on each seed.
-    budget = final.groupby(["task", "seed"])["cpu_seconds"].min().rename("budget")
-    timed = curves.join(budget, on=["task", "seed"]).query("cpu_seconds <= budget")
-    keys = ["task", "method", "seed"]
-    final = final.join(timed.groupby(keys)["train"].last().rename("train_at_equal_time"), on=keys)
-    final["wins"] = final["test"] == final.groupby(["task", "seed"])["test"].transform("min")
-    final["diverged"] = final["status"] == "diverged"
-    data = final.groupby(
-        ["task", "method", "setting", "value", "at_grid_end"], sort=False, as_index=False
-    ).agg(
+    final = finals(race(results))
+    medians = ["train", "test", "solved_step", "solved_cpu_seconds", "cpu_seconds"]
+    data = final.groupby(["task", "method", "tuned", "grid"], sort=False, as_index=False).agg(
         seeds=("seed", "size"),
-        train=("train", "median"),
-        test=("test", "median"),
+        **{name: (name, "median") for name in [*medians, "train_at_equal_time"]},
         lowest_test=("test", "min"),
         highest_test=("test", "max"),
-        wins=("wins", "sum"),
+        beats_gd=("beats_gd", "sum"),
         diverged=("diverged", "sum"),
-        cpu_seconds=("cpu_seconds", "median"),
-        train_at_equal_time=("train_at_equal_time", "median"),
     )
-    rows = data.to_dict("records")
 
     def short(values: pd.Series) -> list[str]:
         return [text(value, 2) for value in values]
@@ -41,21 +26,21 @@ def build(results: Results) -> Table:
     shown = {
         "Task": data["task"],
         "Method": map(method_name, data["method"]),
-        "Tuned": [
-            f"{SYMBOLS[r['setting']]} = {text(r['value'], 2)}{' (end)' * r['at_grid_end']}"
-            for r in rows
-        ],
+        "Trials": data["grid"],
+        "Tuned": data["tuned"],
         "Training loss": short(data["train"]),
         "Test loss": with_range(data, "test"),
-        "Seeds won": data["wins"],
+        "Steps to solve": short(data["solved_step"]),
+        "Seeds ahead of GD": data["beats_gd"],
         "Diverged": data["diverged"],
         "CPU s": short(data["cpu_seconds"]),
         "Training loss, equal time": short(data["train_at_equal_time"]),
     }
     note = (
         f"Medians (and range) over {data['seeds'].max()} seeds after {final['step'].max()} "
-        f"full-batch steps. Each method had {curves['grid'].max()} values of one setting, chosen "
-        "by validation loss on another seed; (end) marks a choice at the end of its grid. Equal "
-        "time is that of the quickest method's whole run."
+        "full-batch steps. Settings are chosen by validation loss on another seed; (end) marks a "
+        f"choice at the end of its grid. A run has solved its task at a test loss of {SOLVED:g}. "
+        "It is ahead of GD if it does so sooner or, where GD never does, has the lower test loss. "
+        "Equal time is that of the quickest method's whole run."
     )
     return Table("Optimizers with the same tuning budget", note, data, shown)

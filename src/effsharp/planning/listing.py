@@ -28,6 +28,20 @@ class Listing(Schema):
     quick: list[str]
     from_config: list[str]
     partial: list[str] = Field(default_factory=list)
+    optional: list[str] = Field(default_factory=list)
+
+    def within(self, config: Config) -> "Listing":
+        """Without the optional experiments that this config lacks."""
+        absent = set(self.optional) - config.experiments.keys()
+        listing = self.model_copy(deep=True)
+        for section in listing.sections.values():
+            for reads in (
+                *section.figures.values(),
+                *section.tables.values(),
+                *section.claims.values(),
+            ):
+                reads[:] = [name for name in reads if name not in absent]
+        return listing
 
     def studies(self, config: Config) -> list[str]:
         """The experiments that nothing listed reads, directly or through a selection."""

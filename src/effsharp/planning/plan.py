@@ -21,7 +21,7 @@ class Plan:
 
     def __init__(self, raw_config: object) -> None:
         self.config = parse_config(raw_config)
-        self.listing = read_listing()
+        self.listing = read_listing().within(self.config)
         self.studies = self.listing.studies(self.config)
         self.experiments = expand(self.config, self.studies)
         self.figure_marks = figure_marks(self.config, self.studies)
