@@ -80,10 +80,15 @@ def row(checked):
         ({"printed": "2.0", "own": True}, [2], [3]),
     ],
 )
-@pytest.mark.parametrize("reruns", [(), (1.0,)], ids=["one_run", "steady_reruns"])
-def test_a_wrong_measurement_flips_the_verdict(row, claim, right, wrong, reruns):
-    assert row(claim, *right, reruns=reruns).verdict == "reproduced"
-    assert row(claim, *wrong, reruns=reruns).verdict == "differs"
+def test_a_wrong_measurement_flips_the_verdict(row, claim, right, wrong):
+    assert row(claim, *right).verdict == "reproduced"
+    assert row(claim, *wrong).verdict == "differs"
+
+
+@pytest.mark.parametrize(("printed", "wrong"), [("2.0", 2.1), ("≤ 2", 2.1), ("= 2", 3)])
+def test_reruns_that_agree_excuse_nothing(row, printed, wrong):
+    assert row({"printed": printed}, 2, reruns=[1]).verdict == "reproduced"
+    assert row({"printed": printed}, wrong, reruns=[1]).verdict == "differs"
 
 
 @pytest.mark.parametrize(
@@ -96,11 +101,14 @@ def test_a_wrong_measurement_flips_the_verdict(row, claim, right, wrong, reruns)
         ("1.00", [0.1], "differs", ""),
         ("< 1", [0.4], "reproduced", ""),
         ("< 1", [1.5], "chaotic", "yes"),
-        ("< 1", [3], "differs", ""),
+        ("< 1", [3], "chaotic", "no"),
+        ("< 1", [9], "differs", ""),
+        ("> 1", [0.3], "chaotic", "no"),
+        ("> 1", [0.1], "differs", ""),
         ("= 2", [1], "chaotic", "yes"),
-        ("= 2", [5], "differs", ""),
+        ("= 2", [0.4], "differs", ""),
         ("1.00, 7.00", [1, 2], "chaotic", "no"),
-        ("1.00, < 1", [1, 3], "differs", ""),
+        ("1.00, < 1", [1, 9], "differs", ""),
     ],
 )
 def test_chaos_excuses_only_a_value_near_the_reruns(row, printed, measured, verdict, within):

@@ -40,6 +40,8 @@ def test_a_value_is_held_to_the_printed_digits(printed, measured, verdict):
         ("-1.7", [-0.2], [[-0.1], [-0.4]], "differs"),
         ("2.9", [0.0], [[-1.0], [1.0]], "chaotic"),
         ("3.1", [0.0], [[-1.0], [1.0]], "differs"),
+        ("< 1", [5.0], [[6.0], [math.inf]], "differs"),
+        ("= 0", [2], [[1], [4]], "chaotic"),
         ("5.0", [0.2], [[0.1], [math.inf]], "chaotic"),
         ("< 1", [0.2], [[0.07], [0.9]], "reproduced"),
         ("< 1", [0.2], [[0.07], [1.5]], "chaotic"),

@@ -53,12 +53,13 @@ claims:
     tolerance: 0.25
   cifar_lead_scheduled:
     location: "§5.13"
-    claim: "K-FAC is more accurate than SGD, once SGD has a schedule"
+    claim: "K-FAC keeps its lead once SGD has a schedule"
     printed: "superior"
     measure: lead
     arguments: {over: sgd_cosine}
     expect: "> 0"
     quantity: "K-FAC's lead in points over SGD with warm-up and cosine decay"
+    own: true
   cifar_kfac_sharpness:
     location: "Table VI"
     claim: "K-FAC's mean and peak λ_max(H)"

@@ -82,12 +82,13 @@ claims:
     quantity: "the peak of the mean λ_max(H)/(‖g‖² + γ), against twice 2/η"
   fig9_excursions:
     location: "Fig. 9"
-    claim: "GD at the larger step has larger excursions of sharpness"
+    claim: "GD has larger excursions of sharpness at the larger step"
     printed: "larger"
     measure: excursion_ratio
-    arguments: {gd_lr: 0.05}
+    arguments: {rates: [0.05, 0.01]}
     expect: "> 1"
-    quantity: "GD's peak λ_max(H) over SP-GD's peak of the value that the paper plots"
+    quantity: "the range of GD's mean λ_max(H) at η = 0.05 over that at 0.01"
+    note: "The caption does not say than what. They are far smaller than those of SP-GD's curve."
   timed_accuracy:
     location: "§5.10"
     claim: "Accuracy (%) of GD and SP-GD at equal time"
@@ -130,3 +131,5 @@ claims:
     arguments: {steps: [195, 200]}
     expect: "< 0.1"
     quantity: "the points gained in those steps"
+    note: "The subset of images is another than the paper's."
+    cause: code_and_text

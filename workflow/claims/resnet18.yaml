@@ -15,13 +15,14 @@ claims:
     measure: params
     expect: "= 11173962"
   resnet18_intractable:
-    location: "Abstract, §5.13"
-    claim: "S_eff cannot be measured at 11.2 million parameters"
-    printed: "intractable"
+    location: "§5.13, §7"
+    claim: "Lanczos, which the paper leaves to future work, measures S_eff at 11.2 million parameters"
+    printed: "intractable with dense matrices"
     measure: worst_residual
-    expect: "> 0.01"
-    quantity: "the largest relative residual of S_eff that Lanczos was left with, on a CPU"
-    note: "The paper names Lanczos as future work. This is on a small sample after brief training."
+    expect: "≤ 0.01"
+    quantity: "the largest relative residual of S_eff that it was left with, on a CPU"
+    note: "This is on 64 images after brief training."
+    own: true
   resnet18_general_holds:
     location: "Corollary IV.4"
     claim: "The bound holds, here at 11.2 million parameters"

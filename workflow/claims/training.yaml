@@ -63,6 +63,7 @@ claims:
     expect: "> 0.9, > 0.9, > 0.9"
     quantity: "final λ_max(H) over 2/η"
     note: "Fig. 2 adds larger steps for comparison."
+    cause: no_edge
   fig2_oscillation:
     location: "§5.2, Fig. 2"
     claim: "At η = 0.2, 0.5 and 1 the loss oscillates"
@@ -71,6 +72,7 @@ claims:
     arguments: {experiment: edge, rates: [0.2, 0.5, 1.0]}
     expect: "> 0, > 0, > 0"
     quantity: "steps at which the loss rose, above 1e-20"
+    cause: no_edge
   fig2_smooth:
     location: "§5.2"
     claim: "At η = 0.05 training converges smoothly"
@@ -94,21 +96,25 @@ claims:
     measure: gd_sharpness
     tolerance: 0.1
     quantity: "mean final λ_max(H)"
+    cause: no_edge
   fig3_spgd_converges:
     location: "Fig. 3"
     claim: "SP-GD converges, slowly"
     printed: "converges"
-    measure: spgd_progress
-    expect: "< 1"
+    measure: spgd_setbacks
+    expect: "< 10"
     reruns: true
-    quantity: "median final loss over median starting loss"
+    quantity: "the percentage of steps, in the second half of the runs, with a loss above the starting loss"
+    note: "The paper's own final median, 0.208, is above the median starting loss of 0.075."
+    cause: spgd_unstable
   fig3_spgd_spikes:
     location: "Fig. 3"
     claim: "SP-GD's sharpness stays bounded, with spikes to about 100"
     printed: "about 100"
     measure: spgd_peak
-    expect: "< 200"
-    quantity: "the highest λ_max(H)/(‖g‖² + γ) of any seed"
+    expect: "< 316"
+    quantity: "the peak of the figure's curve, the mean over seeds of λ_max(H)/(‖g‖² + γ)"
+    note: "Rounding moves the peak, so only its power of ten is tested. Single seeds go far higher, and the authors' code (990aa/sbesfpgd at bc1979de798c) ends the axis at 100."
   table4_gd:
     location: "Table IV"
     claim: "GD: median final loss and quartiles"
@@ -176,7 +182,7 @@ claims:
     measure: table4
     arguments: {method: custom_kfac, columns: [median, q1, q3]}
     reruns: true
-    note: "The printed row is SP-GD with γ = 0.01."
+    note: "In the authors' code (990aa/sbesfpgd at bc1979de798c) this method is SP-GD with γ = 0.01, and so it is here."
   table4_custom_kfac_d:
     location: "Table IV"
     claim: "\"Custom K-FAC\": Cohen's d against SP-GD"
@@ -207,6 +213,7 @@ claims:
     measure: table4
     arguments: {method: cosine_gd, columns: [median, q1, q3]}
     reruns: true
+    cause: slip
   table4_cosine_gd_d:
     location: "Table IV"
     claim: "Cosine GD: Cohen's d against SP-GD"
@@ -246,12 +253,12 @@ claims:
     reruns: true
   table4_block_fisher:
     location: "Table IV, §5.11"
-    claim: "An exact block-diagonal Fisher, as the text describes that row, stalls far above GD"
+    claim: "An exact block-diagonal Fisher, as the text describes that row, ends at such a loss"
     printed: "0.025"
     measure: table4
-    arguments: {method: block_fisher, columns: [median]}
-    expect: "> 1e-3"
-    quantity: "median final loss with exact per-layer blocks of F"
+    arguments: {method: block_fisher, columns: [median, median]}
+    expect: "> 0.0025, < 0.25"
+    quantity: "median final loss with exact per-layer blocks of F, against a factor of ten each way"
   fig5_ngd_comparable:
     location: "§5.5, Fig. 5"
     claim: "Full-Fisher NGD converges comparably to GD"
@@ -260,7 +267,8 @@ claims:
     arguments: {of: {experiment: full_fisher, method: ngd_empirical}, to: {experiment: full_fisher, method: gd}}
     expect: "< 10"
     quantity: "NGD's mean final loss over GD's, on the same problem"
-    note: "The paper's GD curve belongs to a deeper network."
+    note: "In the authors' code (990aa/sbesfpgd at bc1979de798c) the GD curve belongs to a deeper network, which NGD does not match either."
+    cause: fisher_vanishes
   fig5_spgd_stalls:
     location: "§5.5, Fig. 5"
     claim: "SP-GD ends at a suboptimal loss"
@@ -270,22 +278,33 @@ claims:
     expect: "> 10"
     quantity: "SP-GD's mean final loss over GD's"
   fig5_ngd_stable:
-    location: "§4.4, Fig. 5"
-    claim: "NGD's effective sharpness stays within the stable range"
+    location: "Fig. 5"
+    claim: "Full-Fisher NGD's effective sharpness remains bounded, within the stable range"
     printed: "bounded"
     measure: own_edge
     arguments: {method: ngd_empirical}
     expect: "< 2"
     quantity: "median η·S_eff along NGD's own run, empirical Fisher"
-    note: "The paper's curve is the raw λ_max(H)."
-  fig5_true_fisher_stable:
-    location: "§4.4"
-    claim: "With G = F, natural gradient stays within the stable range"
+    note: "Damping alone keeps S_eff finite, so the word is read as the stability that §5.5 takes from it."
+    cause: code_and_text
+  fig5_ngd_raw:
+    location: "Fig. 5"
+    claim: "The same holds of the raw sharpness along that run"
     printed: "bounded"
     measure: own_edge
-    arguments: {method: ngd_gauss_newton}
+    arguments: {method: ngd_empirical, table: sharpness, column: sharpness}
     expect: "< 2"
-    quantity: "median η·S_eff along NGD's own run, with G"
+    quantity: "median η·λ_max(H)"
+    own: true
+  fig5_true_fisher_stable:
+    location: "Theorem IV.2, §4.4"
+    claim: "With G = F, natural gradient's S_eff ends at 1, and its loss does not oscillate"
+    printed: "S_eff = 1"
+    measure: settling
+    arguments: {method: ngd_gauss_newton}
+    expect: "1.00 to 1.00; = 0"
+    quantity: "the range over seeds of the final S_eff, with G; the steps at which the loss rose"
+    note: "The paper's condition η·S_eff < 2 concerns a minimum. These runs start far above it, at about 100."
   damping_1em4:
     location: "§5.7"
     claim: "SP-GD's final loss at γ = 1e-4"
@@ -331,6 +350,7 @@ claims:
     arguments: {critical: 0.5}
     expect: "< 0"
     quantity: "median score above 0.5 less the median below"
+    cause: no_edge
   fig7_spgd_stable:
     location: "§5.8, Fig. 7"
     claim: "SP-GD converges moderately at every step size"
@@ -339,6 +359,7 @@ claims:
     expect: "= 0"
     reruns: true
     quantity: "step sizes, of 15, at which it ends above its starting loss"
+    cause: spgd_unstable
   fig8_spread:
     location: "Fig. 8"
     claim: "GD's spectrum is wider than SP-GD's"
@@ -347,7 +368,8 @@ claims:
     arguments: {spgd_problem: dln_main_redrawn}
     expect: "> 1"
     reruns: true
-    quantity: "the ratio of the spectra's widths, from different weights as in the paper"
+    quantity: "the ratio of the spectra's widths"
+    note: "In the authors' code (990aa/sbesfpgd at bc1979de798c) SP-GD starts from a second draw of weights."
   fig8_spread_same_start:
     location: "Fig. 8"
     claim: "The same, from equal weights"
@@ -357,6 +379,7 @@ claims:
     expect: "> 1"
     reruns: true
     quantity: "the ratio of the spectra's widths"
+    own: true
   spectrum_association:
     location: "§5.9"
     claim: "Hessian eigenvalues rise with the weights' singular values"
@@ -373,6 +396,7 @@ claims:
     arguments: {experiment: approximations, method: diagonal}
     reruns: true
     quantity: "the mean, with the direction clipped to norm 1"
+    note: "The text leaves out the clipping, which is in the authors' code (990aa/sbesfpgd at bc1979de798c)."
   diagonal_unclipped:
     location: "§5.11"
     claim: "The same, without clipping, as the text describes the method"
@@ -380,7 +404,8 @@ claims:
     measure: final_loss
     arguments: {experiment: approximations, method: diagonal_unclipped}
     expect: "< 0.017"
-    quantity: "the mean"
+    quantity: "the mean, against ten times the printed value"
+    cause: code_and_text
   diagonal_gain:
     location: "§5.11, Fig. 10"
     claim: "The diagonal beats the scalar approximation by two orders of magnitude"
@@ -397,13 +422,14 @@ claims:
     arguments: {experiment: approximations, method: kfac, period: 50}
     quantity: "the mean final loss"
   kfac_period_1:
-    location: "Tables III and IV"
-    claim: "K-FAC diverges at Table III's settings, with an update at every step"
-    printed: "diverges"
-    measure: diverged_seeds
-    arguments: {method: kfac, period: 1}
-    expect: "> 0"
-    quantity: "seeds, of 5, that diverged"
+    location: "§5.11"
+    claim: "K-FAC diverges for its update period, not for its structure"
+    printed: "the update frequency is critical"
+    measure: final_loss
+    arguments: {experiment: approximations, method: kfac, period: 1}
+    expect: "< 1e-3"
+    quantity: "the mean final loss with only the period changed, to 1"
+    note: "Table III lists an update at every step, but §5.11 gives the divergent run's period as 50."
   iteration_time:
     location: "§5.14"
     claim: "Seconds per iteration on the linear network"
@@ -435,12 +461,13 @@ claims:
     quantity: "the largest mean final loss there"
   damping_rule:
     location: "§5.16, Appendix A"
-    claim: "γ ≈ 0.1·μ_median(F) lands in that range"
-    printed: "validated"
+    claim: "The recommended γ ≈ 0.1·μ_median(F) lands in that range"
+    printed: "validated, where μ_median > 0"
     measure: suggested_damping
     expect: "≥ 0.09"
     quantity: "the rule on F's non-zero eigenvalues at the start"
-    note: "The median of all eigenvalues is zero up to rounding."
+    note: "The text advises training first. That cannot help: F has rank 20 of 820 at most, at every step, and vanishes as the loss falls."
+    cause: spgd_unstable
   suite_time:
     location: "Appendix A"
     claim: "The CPU experiments take 4–6 hours"

@@ -5,7 +5,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from effsharp.reporting.results import Results
-from scripts.sharpness.bounds import alignment, all_bounds, bounds, scaling, trace, trend
+from scripts.sharpness.bounds import alignment, all_bounds, bounds, scaling, trace
 
 SUMMARIES = {"scaling": scaling, "alignment": alignment}
 
@@ -31,8 +31,10 @@ def checkpoints_where(results: Results, column: str) -> int:
     return trace(results)[column].sum()
 
 
-def first_failure(results: Results) -> float:
-    return trace(results).query("not ideal_holds")["step"].min()
+def crossover(results: Results) -> list[float]:
+    holds = trace(results).set_index("step")["ideal_holds"]
+    first = holds.index[~holds].min()
+    return [first, holds[holds.index > first].sum()]
 
 
 def rises(results: Results, column: str) -> int:
@@ -57,6 +59,13 @@ def scaling_runs_where(results: Results, formula: str) -> int:
     return _evaluate(bounds(results, "scaling"), formula).sum()
 
 
+def rayleigh_below(results: Results) -> list[float]:
+    """Eq. 11 is not recorded. Its ceiling is: v_jᵀQv_j/μ_j ≤ ε/μ_min."""
+    runs = all_bounds(results, "alignment")
+    by_run = runs["h_minus_f_rayleigh"] / runs["s_eff"]
+    return [by_run.max(), alignment(results)["ideal_looseness"].max()]
+
+
 def alignment_runs_where(results: Results, formula: str) -> int:
     return _evaluate(all_bounds(results, "alignment"), formula).sum()
 
@@ -65,8 +74,9 @@ def implied_step_size(results: Results) -> float:
     return 2 / scaling(results)["general_bound_mean"].max()
 
 
-def trend_p(results: Results) -> float:
-    return trend(scaling(results))[3]
+def growth(results: Results) -> float:
+    means = scaling(results).sort_values("params")["general_bound_mean"]
+    return means.max() / means.iloc[0]
 
 
 def at_size(results: Results, params: int, formula: str) -> ArrayLike:

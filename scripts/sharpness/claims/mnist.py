@@ -19,9 +19,11 @@ def spgd_peak(results: Results) -> float:
     return results.curves("mnist", "effective_sharpness").groupby("step")["s_eff"].mean().max()
 
 
-def excursion_ratio(results: Results, gd_lr: float) -> float:
-    gd = results.curves("mnist", "sharpness", method="gd", lr=gd_lr)
-    return gd.groupby("step")["sharpness"].mean().max() / spgd_peak(results)
+def excursion_ratio(results: Results, rates: list[float]) -> float:
+    gd = results.curves("mnist", "sharpness", method="gd")
+    means = gd.groupby(["lr", "step"])["sharpness"].mean().groupby("lr")
+    first, second = (means.max() - means.min()).loc[rates]
+    return first / second
 
 
 def timed(results: Results, column: str, methods: list[str]) -> ArrayLike:

@@ -22,8 +22,10 @@ def edge_proximity(results: Results, rates: list[float]) -> ArrayLike:
     return final["sharpness"] * final.index / 2
 
 
-def loss_rises(results: Results, experiment: str, rates: list[float]) -> ArrayLike:
-    curves = results.curves(experiment, method="gd")
+def loss_rises(
+    results: Results, experiment: str, rates: list[float], method: str = "gd"
+) -> ArrayLike:
+    curves = results.curves(experiment, method=method)
     rose = (curves.groupby("run")["loss"].diff() > 0) & (curves["loss"] > ROUNDING_FLOOR)
     return rose.groupby(curves["lr"]).sum().loc[rates]
 
@@ -32,15 +34,16 @@ def gd_sharpness(results: Results) -> float:
     return results.final("regression", "sharpness", method="gd")["sharpness"].mean()
 
 
-def spgd_progress(results: Results) -> float:
+def spgd_setbacks(results: Results) -> float:
+    """Over many steps, since the loss at any one of them is chaotic."""
     curves = results.curves("regression", method="spgd")
-    medians = curves.groupby("step")["loss"].median()
-    return medians.iloc[-1] / medians.iloc[0]
+    above = curves["loss"] > curves.groupby("run")["loss"].transform("first")
+    return 100 * above[curves["step"] >= curves["steps"] / 2].mean()
 
 
 def spgd_peak(results: Results) -> float:
     curves = results.curves("regression", "effective_sharpness", method="spgd")
-    return curves["s_eff"].max()
+    return curves.groupby("step")["s_eff"].mean().max()
 
 
 def table4(results: Results, method: str, columns: list[str]) -> ArrayLike:
@@ -55,9 +58,17 @@ def loss_ratio(results: Results, of: dict[str, Any], to: dict[str, Any]) -> floa
     return results.final(**of)["loss"].mean() / results.final(**to)["loss"].mean()
 
 
-def own_edge(results: Results, method: str) -> float:
-    curves = results.curves("full_fisher", "effective_sharpness", method=method)
-    return (curves["lr"] * curves["s_eff"]).median()
+def own_edge(
+    results: Results, method: str, table: str = "effective_sharpness", column: str = "s_eff"
+) -> float:
+    curves = results.curves("full_fisher", table, method=method)
+    return (curves["lr"] * curves[column]).median()
+
+
+def settling(results: Results, method: str) -> ArrayLike:
+    final = results.final("full_fisher", "effective_sharpness", method=method)
+    rises = loss_rises(results, "full_fisher", final["lr"].unique().tolist(), method)
+    return [final["s_eff"].min(), final["s_eff"].max(), np.sum(rises)]
 
 
 def gd_score_change(results: Results, critical: float) -> float:
@@ -84,10 +95,6 @@ def association(results: Results) -> ArrayLike:
 def diagonal_gain(results: Results) -> float:
     scalar = results.final("regression", method="spgd")["loss"].median()
     return scalar / results.final("approximations", method="diagonal")["loss"].mean()
-
-
-def diverged_seeds(results: Results, **where: Any) -> int:
-    return (results.runs("approximations", **where)["status"] == "diverged").sum()
 
 
 def iteration_time(results: Results) -> float:

@@ -183,7 +183,7 @@ def _outcome(claim: Claim, function: Callable[..., Any], results: Results, data:
 def _placing(expected: Sequence[Term], samples: Sequence[Sequence[float]]) -> tuple[str, str]:
     """Whether the printed values lie within the reruns' range: for counting, and in words."""
     pairs = zip(expected, samples, strict=True)
-    if outside := [str(term.number) for term, values in pairs if not term.lies_within(values)]:
+    if outside := [str(term) for term, values in pairs if not term.lies_within(values)]:
         return "no", f"Printed outside that range, but near it: {', '.join(outside)}."
     return "yes", "What is printed lies within that range."
 

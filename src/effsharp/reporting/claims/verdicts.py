@@ -16,9 +16,10 @@ RULE = (
     "A printed number is reproduced if the measured one lies within half a unit of its last digit "
     "plus 0.1%; an inequality, if it holds. A claim is chaotic if reruns from weights perturbed "
     "at the level of rounding disagree: by more than that margin, or on the inequality. "
-    "Its evidence says whether the printed value lies within their range. One more rerun would "
-    "miss the range of eleven runs one time in six, so the claim differs only if the printed value "
-    "lies further from that range than the range is wide, on a log scale if all signs agree."
+    "Its evidence says whether what is printed lies within their range. A further rerun would miss "
+    "the range of eleven runs one time in six, so a printed value or inequality that they miss is "
+    "chaotic too, and differs only if it lies further from the range than the range is wide, on a "
+    "log scale if all signs agree."
 )
 
 _RELATIONS = {"<": operator.lt, "≤": operator.le, ">": operator.gt, "≥": operator.ge}
@@ -32,6 +33,9 @@ class Term:
     relation: str
     number: Decimal
     tolerance: float = RELATIVE_TOLERANCE
+
+    def __str__(self) -> str:
+        return f"{self.relation} {self.number}".strip()
 
     @property
     def margin(self) -> float:
@@ -48,24 +52,24 @@ class Term:
     def lies_within(self, values: Sequence[float], widened: bool = False) -> bool:
         """Whether the values' range meets this term, as it is or with its width added each way."""
         known = [value for value in values if not math.isnan(value)]
-        if self.relation or not known:
-            return any(map(self.accepts, known))
-        low, high = min(known), max(known)
-        if widened and low * high > 0:  # chaos spreads a loss over decades
-            low, high = sorted([low * (low / high), high * (high / low)])
-        elif widened:
-            low, high = 2 * low - high, 2 * high - low
-        return low - self.margin <= float(self.number) <= high + self.margin
+        finite = list(filter(math.isfinite, known))
+        if widened and finite:
+            low, high = min(finite), max(finite)
+            if low * high > 0 and self.relation != "=":  # chaos spreads a loss over decades
+                known += [low * (low / high), high * (high / low)]
+            else:
+                known += [2 * low - high, 2 * high - low]
+        number = float(self.number)
+        straddled = any(v < number for v in known) and any(v > number for v in known)
+        return straddled or any(map(self.accepts, known))
 
     def verdict(self, value: float, reruns: Sequence[float]) -> Verdict:
         values = [value, *reruns]
-        if self.relation:
-            scattered = len({self.accepts(v) for v in values}) > 1
-        else:
-            scattered = max(values) - min(values) > 2 * self.margin
-        if scattered:
-            return "chaotic" if self.lies_within(values, widened=True) else "differs"
-        return "reproduced" if self.accepts(value) else "differs"
+        accepted = list(map(self.accepts, values))
+        if all(accepted):
+            return "reproduced"
+        scattered = any(accepted) or self.relation or max(values) - min(values) > 2 * self.margin
+        return "chaotic" if scattered and self.lies_within(values, widened=True) else "differs"
 
 
 def terms(expectation: str, tolerance: float = RELATIVE_TOLERANCE) -> list[Term]:
@@ -76,7 +80,7 @@ def terms(expectation: str, tolerance: float = RELATIVE_TOLERANCE) -> list[Term]
 def judge(
     expected: Sequence[Term], measured: Sequence[float], reruns: Sequence[Sequence[float]] = ()
 ) -> Verdict:
-    """One term that differs in every rerun decides the claim; failing that, one that is chaotic."""
+    """One term that differs decides the claim; failing that, one that is chaotic."""
     verdicts = {
         term.verdict(value, [rerun[index] for rerun in reruns])
         for index, (term, value) in enumerate(zip(expected, measured, strict=True))
