@@ -78,6 +78,7 @@ def test_the_report_has_the_claims_first_and_then_everything_that_is_built(built
     assert "The run is plain gradient descent" in stale
     assert "<dt>Software</dt><dd>python 3." in stale
     assert "Not built: figures/fig12," in page
+    assert page.index("The empirical Fisher vanishes as") < page.index("claims, by verdict")
 
 
 def test_figure_4_has_the_papers_values(built):

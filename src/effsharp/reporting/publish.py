@@ -13,6 +13,10 @@ GALLERY = Path("docs/gallery.md")
 _MARKED = {Path("README.md"): "headlines.md", Path("docs/sgn.md"): "sgn.md"}
 _MARKS = re.compile(r"(?<=<!-- findings -->\n).*(?=<!-- /findings -->)", re.DOTALL)
 _ORIGIN = "`snakemake publish` writes this page from the result files."
+AUTHORS_CODE = (
+    "What is said here of how the effective-sharpness paper got its numbers refers to its authors' "
+    "code: GitHub 990aa/sbesfpgd, commit bc1979de798c."
+)
 
 
 def publish(captions: Mapping[str, str], tables: Sequence[str], templates: str) -> None:
@@ -51,7 +55,7 @@ def _write_gallery(captions: Mapping[str, str], tables: Sequence[str]) -> None:
         if parts:
             sections[name] = "\n\n".join(parts)
     shown = [f"## {name}\n\n{sections[name]}" for name in names if name in sections]
-    write_text(GALLERY, "\n\n".join([f"# Gallery\n\n{_ORIGIN}", *shown]) + "\n")
+    write_text(GALLERY, "\n\n".join([f"# Gallery\n\n{_ORIGIN}", AUTHORS_CODE, *shown]) + "\n")
 
 
 def _read(path: Path) -> str:

@@ -16,6 +16,7 @@ from effsharp.planning.catalogue import CLAIMS_TABLE, PAPERS, Artifact
 from effsharp.planning.listing import workflow_file
 from effsharp.reporting.claims.table import causes_by_paper, read_verdicts
 from effsharp.reporting.claims.verdicts import RULE
+from effsharp.reporting.publish import AUTHORS_CODE
 from effsharp.reporting.record import provenance, read_record
 
 _MEDIA_TYPES = {"png": "image/png", "csv": "text/csv", "tex": "text/plain"}
@@ -39,6 +40,7 @@ def write_report(build: Build, stale: Collection[str], output: str) -> None:
         causes={} if claims is None else causes_by_paper(claims),
         stale_topics=[t.name for t in topics if t.verdicts in stale and Path(t.verdicts).exists()],
         rule=RULE,
+        authors_code=AUTHORS_CODE,
         chapters=contents,
         provenance=provenance(runs.values()),
         version=__version__,
