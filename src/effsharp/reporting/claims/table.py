@@ -16,7 +16,7 @@ def read_verdicts(path: str) -> pd.DataFrame:
     """A file of an older release gets the columns that it lacks."""
     rows = pd.read_csv(path, dtype=str, keep_default_na=False)
     defaults = {"cause": rows["verdict"].map(shown_cause), "stated_by": PAPER, "within_reruns": ""}
-    return rows.assign(**{k: v for k, v in defaults.items() if k not in rows})[COLUMNS]
+    return pd.DataFrame({**defaults, **{name: rows[name] for name in rows.columns}})[COLUMNS]
 
 
 def causes_by_paper(claims: pd.DataFrame) -> dict[str, list[Group]]:
