@@ -6,7 +6,7 @@ from effsharp.reporting.results import Results
 
 SETTING = ["method", "batch_size"]
 GUESS = 7.3
-"""The multiple of the rate in use that did best on benchmarks/stability.py's development set."""
+"""The median of observed over used rates on the development set of benchmarks/stability.py."""
 RULES = {
     "monitor": "the monitor",
     "s_eff_alone": "S_eff alone",

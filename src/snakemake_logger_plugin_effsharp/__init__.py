@@ -158,7 +158,8 @@ class LogHandler(LogHandlerBase):
         if not (self._is_complete and (table := Path(self._claims_table)).is_file()):
             return ""
         with table.open(encoding="utf-8", newline="") as stream:
-            verdicts = Counter(row["verdict"] for row in csv.DictReader(stream))
+            stated = [r for r in csv.DictReader(stream) if r.get("stated_by", "paper") == "paper"]
+        verdicts = Counter(row["verdict"] for row in stated)
         order = ("reproduced", "differs", "chaotic", "not_run")
         counts = ", ".join(f"{verdicts[verdict]} {verdict}" for verdict in order)
         return f"Claims: {counts} ({table.with_suffix('.md')})."

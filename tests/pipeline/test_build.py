@@ -15,6 +15,7 @@ from effsharp.planning.plan import Plan
 
 pytestmark = pytest.mark.xdist_group("build")
 
+APART = ("resnet18", "kfac", "stochastic", "steering")
 COLUMNS = {
     "figures/fig4.csv": "step epsilon delta mu_min s_eff ideal_bound general_bound",
     "figures/fig9.csv": "method lr seed step loss accuracy",
@@ -33,7 +34,7 @@ def built(tmp_path_factory):
     write_made_up_images(project.root / "data/cifar10.npz")
     with serve(DIGITS) as (url, _):
         project.configure({"downloads": {"mirrors": {"mnist": [url]}}})
-        project.first_output = project.snakemake("all", "resnet18", "kfac", "--cores", "8")
+        project.first_output = project.snakemake("all", *APART, "--cores", "8")
         project.snakemake()
     return project
 
@@ -56,8 +57,9 @@ def test_every_artifact_is_there(built):
 
 def test_hundreds_of_jobs_take_a_few_lines_and_end_in_a_summary(built):
     assert len(built.first_output.splitlines()) < 40
-    assert re.search(rf"Built in .*: {len(built.results())} runs, 31 figures", built.first_output)
-    counts = built.csv("paper_tables/claims.csv")["verdict"].value_counts()
+    assert re.search(rf"Built in .*: {len(built.results())} runs, 35 figures", built.first_output)
+    stated = built.csv("paper_tables/claims.csv").query("stated_by == 'paper'")
+    counts = stated["verdict"].value_counts()
     assert f"Claims: {counts['reproduced']} reproduced, {counts['differs']} d" in built.first_output
     assert "Left out: fig12, table6, table8." in built.first_output
 
@@ -67,7 +69,7 @@ def test_the_report_has_the_claims_first_and_then_everything_that_is_built(built
         built.snakemake("--report")
     page = (built.root / "report.html").read_text()
     ids = re.findall(r' id="([^"]+)"', page)
-    chapters = ["claims", "paper", "cifar", "sgn", "extensions", "resnet18", "kfac", "provenance"]
+    chapters = ["claims", "paper", "cifar", "sgn", "extensions", *APART, "provenance"]
     assert [name for name in ids if "-" not in name] == chapters
     files = [*built.root.glob("figures/*.pdf"), *built.root.glob("paper_tables/*.tex")]
     expected = {f"{file.parent.name}-{file.stem}" for file in files} - {"paper_tables-claims"}

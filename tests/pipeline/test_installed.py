@@ -167,7 +167,8 @@ def test_a_folder_from_the_first_release_still_builds(python, tmp_path):
     folder.snakemake("figures/fig4.pdf", "--report", "--report-after-run")
     assert folder.csv("figures/fig4.csv")["s_eff"][0] == pytest.approx(902.42, rel=1e-4)
     assert 'id="figures-fig4"' in (root / "report.html").read_text()
-    assert {"figures/sgn_real.pdf", "paper_tables/claims.csv"} <= folder.stale()
+    expected = {"figures/sgn_real.pdf", "figures/ext_own_edge.pdf", "paper_tables/claims.csv"}
+    assert expected <= folder.stale()
     write_made_up_images(root / "data/cifar10.npz")
     for profile in ("gpu", "slurm"):
         assert any(

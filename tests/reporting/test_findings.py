@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 
 from effsharp.reporting.publish import publish
-from scripts.extensions.phase import converged
+from scripts.extensions.phase import CRITERIA, converged, still_falling
 
 
 @pytest.fixture
@@ -49,14 +49,22 @@ def test_what_is_not_built_keeps_its_published_text(docs, caplog):
 
 
 @pytest.mark.parametrize(
-    ("losses", "verdict"),
+    ("losses", "has_converged", "is_slow"),
     [
-        ([1, 0.9, 0.8, 0.7], True),
-        ([1, 5, 1e-6, 1e-5], True),
-        ([1, 0.1, 0.01, 0.02], False),
-        ([1, 9, 8, 7], False),
-        ([1, 1e-9, float("inf"), float("inf")], False),
+        ([1, 0.9, 0.8, 0.7], False, True),
+        ([1, 5, 1e-6, 1e-5], True, False),
+        ([1, 0.1, 0.01, 0.02], False, False),
+        ([1, 9, 8, 7], False, False),
+        ([1, 1e-9, float("inf"), float("inf")], False, False),
     ],
 )
-def test_what_counts_as_convergence(losses, verdict):
-    assert converged(pd.Series(losses)) == verdict
+def test_what_counts_as_convergence(losses, has_converged, is_slow):
+    assert converged(pd.Series(losses)) == has_converged
+    assert still_falling(pd.Series(losses)) == is_slow
+
+
+def test_a_fitted_limit_never_sees_the_seed_that_it_judges():
+    runs = pd.DataFrame({"lr": [1, 3, 5] * 3, "damping": 1, "seed": [0] * 3 + [1] * 3 + [2] * 3})
+    runs["converges"] = [True, True, False] * 2 + [True, False, False]
+    assert CRITERIA["ratio_fitted"].approves(runs)[6:].tolist() == [True, True, False]
+    assert CRITERIA["ratio"].approves(runs)[:3].tolist() == [True, False, False]

@@ -112,9 +112,9 @@ claims:
     claim: "SP-GD's sharpness stays bounded, with spikes to about 100"
     printed: "about 100"
     measure: spgd_peak
-    expect: "< 316"
+    not_run: "rounding decides the peak, and the perturbed reruns do not repeat its solves"
     quantity: "the peak of the figure's curve, the mean over seeds of λ_max(H)/(‖g‖² + γ)"
-    note: "Rounding moves the peak, so only its power of ten is tested. Single seeds go far higher, and the authors' code (990aa/sbesfpgd at bc1979de798c) ends the axis at 100."
+    note: "Single seeds go far higher, and the authors' code (990aa/sbesfpgd at bc1979de798c) ends the axis at 100."
   table4_gd:
     location: "Table IV"
     claim: "GD: median final loss and quartiles"

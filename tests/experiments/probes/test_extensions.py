@@ -49,3 +49,22 @@ def test_bounds_can_take_the_optimizers_damping():
     assert run(optimizer=spgd, probes=probes).records["bounds"]["mu_min"] == [0.25]
     with pytest.raises(InputError, match="gd has no damping"):
         run(probes=probes)
+
+
+def test_a_full_batch_branch_and_the_rule_find_the_threshold_of_a_quadratic():
+    probes = {"branch": {"tol": 0.01}, "stability": {"with_s_eff": True}}
+    result = run(depth=1, probes=probes)
+    x, _ = prepare(RunSpec.from_dict(linear_spec(depth=1))).dataset.train
+    top = torch.linalg.eigvalsh(2 * x.T @ x / len(x))[-1].item()
+    assert result.records["stability"]["s_eff"] == pytest.approx([top], rel=1e-3)
+    assert result.records["stability"]["threshold"] == pytest.approx([20])
+    assert result.records["branch"]["observed_lr"] == pytest.approx([2 / top], rel=0.03)
+    assert result.records["training"]["loss"] == run(depth=1).records["training"]["loss"]
+
+
+def test_a_branch_refuses_a_step_that_it_would_not_repeat():
+    decayed = {"name": "spgd", "lr": 0.1, "damping": 0.25, "weight_decay": 0.1}
+    with pytest.raises(InputError, match="would miss the weight decay"):
+        run(optimizer=decayed, probes={"branch": {}})
+    with pytest.raises(InputError, match="has stepped"):
+        run(probes={"branch": {"every": 2}})
