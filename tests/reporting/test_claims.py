@@ -109,11 +109,13 @@ def test_what_counts_as_blowing_up(entry, losses, status, batch_size, expected):
     assert blew_up(result) == expected
 
 
-def test_a_diverged_run_stays_in_the_mean_and_is_drawn_as_such(entry):
+def test_a_diverged_run_stays_in_the_median_and_is_drawn_as_such(entry):
     results = Results({"study": [entry(0, [9, 1, 0.5]), entry(1, [7, None], "diverged")]})
     assert results.final("study")["loss"].tolist() == [1, np.inf]
     axes = Figure().subplots()
     draw_seeds(axes, results.curves("study"), "loss", "GD")
-    curve, cross = axes.lines
+    curve, survivor, _, cross = axes.lines
     assert curve.get_label() == "GD (1 of 2 diverged)"
-    assert curve.get_xydata().tolist() == cross.get_xydata().tolist() == [[0, 8]]
+    assert curve.get_xydata().tolist() == [[0, 8]]
+    assert survivor.get_ydata().tolist() == [9, 1]
+    assert cross.get_xydata().tolist() == [[0, 7]]

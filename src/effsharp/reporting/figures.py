@@ -12,7 +12,6 @@ from matplotlib.figure import Figure
 
 from effsharp.files import atomic_writer, write_text
 from effsharp.reporting.record import Record
-from effsharp.reporting.tables import summarise
 
 # Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
 BLUE, ORANGE, GREEN, RED = "#0072B2", "#E69F00", "#009E73", "#D55E00"
@@ -20,7 +19,7 @@ PURPLE, SKY, BLACK, GREY = "#CC79A7", "#56B4E9", "#000000", "#888888"
 S_EFF = r"$S_\mathrm{eff}$"
 SHARPNESS = r"$\lambda_\max(H)$"
 UNCONVERGED = "solve did not converge"
-BAND = "mean ± s.d. over seeds; bands end at the lowest seed"
+BAND = "median and range over seeds"
 
 
 @dataclass
@@ -66,30 +65,68 @@ def shades(count: int) -> list[Any]:
     return list(mpl.colormaps["viridis"](np.linspace(0, 0.85, count)))
 
 
-def draw_seeds(axes: Axes, records: pd.DataFrame, column: str, label: str, **style: Any) -> None:
-    """Draw the mean of `column` over seeds against the step, with a band of one s.d.
+def over_seeds(records: pd.DataFrame, by: str, column: str) -> pd.DataFrame:
+    """The `median`, `lowest` and `highest` of `column`, at each value of `by` where all have one.
 
-    The mean ends where the first run stops. If runs diverged, a cross marks where it ends or
-    leaves the axes' fixed limits, and the label counts them.
+    A run that has diverged counts as the worst, so no median is taken over survivors only.
     """
-    curve = summarise(records, ["step"], [column]).sort_values("step")
-    runs, diverged = curve["runs"].max(), curve["diverged"].max()
-    curve = curve[np.isfinite(curve[f"{column}_mean"])]
-    steps, mean, sd = curve["step"], curve[f"{column}_mean"], curve[f"{column}_sd"]
+    worst = -np.inf if column == "accuracy" else np.inf
+    runs, diverged = _counts(records, by)
+    lost = records["status"].eq("diverged") & ~np.isfinite(records[column])
+    rows = {}
+    for key, group in records[column].mask(lost, worst).groupby(records[by].to_numpy()):
+        # A probe's own table has no rows after its run has stopped.
+        values = np.append(group, [worst] * min(diverged, runs - len(group)))
+        if not np.isnan(values).any():
+            rows[key] = np.median(values), values.min(), values.max()
+    columns = ["median", "lowest", "highest"]
+    return pd.DataFrame(list(rows.values()), list(rows), columns, dtype=float).rename_axis(by)
+
+
+def _counts(records: pd.DataFrame, by: str) -> tuple[int, int]:
+    """The number of runs, and of those that diverged."""
+    diverged = records["status"].eq("diverged").groupby(records[by].to_numpy())
+    return max(diverged.size(), default=0), max(diverged.sum(), default=0)
+
+
+def draw_seeds(
+    axes: Axes, records: pd.DataFrame, column: str, label: str, *, bars: bool = False, **style: Any
+) -> None:
+    """Draw the median of `column` over seeds against the step, and the range as a band.
+
+    `bars` replace the band where it would lie over others. If runs diverged, the label counts
+    them and each run is drawn in place of the range. A cross marks where a diverged one ends or
+    leaves the axes' fixed limits.
+    """
+    runs, diverged = _counts(records, "step")
+    curve = over_seeds(records, "step", column)
+    curve = curve[np.isfinite(curve["median"])]
     if diverged:
         label += f" ({diverged} of {runs} diverged)" if runs > 1 else " (diverged)"
-    (line,) = axes.plot(steps, mean, label=label, **style)
-    if runs > 1:
-        # mean − s.d. is often negative, which a log axis cannot show.
-        lowest = records.groupby("step")[column].min().loc[steps].to_numpy()
-        lower = np.maximum(mean - sd, lowest)
-        axes.fill_between(steps, lower, mean + sd, color=line.get_color(), alpha=0.16, linewidth=0)
+    (line,) = axes.plot(curve.index, curve["median"], label=label, **style)
+    span, color = (curve.index, curve["lowest"], curve["highest"]), line.get_color()
     if diverged:
-        top = np.inf if axes.get_autoscaley_on() else axes.get_ylim()[1]
-        end = curve[mean > top].head(1) if (mean > top).any() else curve.tail(1)
-        height = end[f"{column}_mean"].clip(upper=top)
-        axes.plot(end["step"], height, "X", color=line.get_color(), markersize=8, clip_on=False)
+        for _, run in records.groupby("run" if "run" in records else "seed"):
+            _draw_run(axes, run[np.isfinite(run[column])].sort_values("step"), column, color)
+    elif runs > 1 and bars:
+        axes.vlines(*span, color=color, alpha=0.6, linewidth=0.9)
+    elif runs > 1:
+        axes.fill_between(*span, color=color, alpha=0.14, linewidth=0)
     _mark_unconverged(axes, records, column)
+
+
+def _draw_run(axes: Axes, run: pd.DataFrame, column: str, color: Any) -> None:
+    steps, values = run["step"].to_numpy(), run[column].to_numpy()
+    axes.plot(steps, values, color=color, alpha=0.5, linewidth=0.6)
+    if not run["status"].eq("diverged").any():
+        return
+    step, height = steps[-1], values[-1]
+    if not axes.get_autoscaley_on() and values.max() > (top := axes.get_ylim()[1]):
+        first = int(np.argmax(values > top))
+        segment, scale = slice(max(first - 1, 0), first + 1), axes.yaxis.get_transform().transform
+        step = np.interp(scale([top]), scale(values[segment]), steps[segment]).item()
+        height = top
+    axes.plot(step, height, "X", color=color, markersize=6, clip_on=False)
 
 
 def _mark_unconverged(axes: Axes, records: pd.DataFrame, column: str) -> None:
