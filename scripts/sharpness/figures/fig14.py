@@ -1,32 +1,28 @@
 """Figure 14: SP-GD's final loss against damping, and where the rule of thumb points."""
 
-from effsharp.reporting.figures import BLACK, GREY, Plot, panels
+from effsharp.reporting.figures import BLACK, GREY, Plot, legend_below, panels
 from effsharp.reporting.results import Results
+from scripts.common.curves import cut_losses, draw_final_losses, with_ranges
 from scripts.common.style import method_style
 from scripts.sharpness.damping import rule_of_thumb, sweep
 
 
 def build(results: Results) -> Plot:
-    data = sweep(results)
+    runs = results.at_end("damping_sweep")
+    data = with_ranges(sweep(results), runs, "damping", ["loss"])
     rule, rank, size = rule_of_thumb(results)
-    figure, (axes,) = panels("SP-GD on the linear network: final loss against damping", 1)
-    style = method_style("spgd", "mean + s.d. over seeds")
-    settled, diverged = data[data["diverged"] == 0], data[data["diverged"] > 0]
-    # Upwards only: mean − s.d. is negative over most of the sweep.
-    spread = [0 * settled["loss_sd"], settled["loss_sd"]]
-    axes.errorbar(settled["damping"], settled["loss_mean"], spread, marker="o", **style)
-    if len(diverged):
-        top = [0.97] * len(diverged)
-        axes.plot(
-            diverged["damping"],
-            top,
-            "X",
-            color=BLACK,
-            label="a seed diverged",
-            transform=axes.get_xaxis_transform(),
-        )
+    figure, (axes,) = panels("SP-GD on the linear network: each seed's final loss, by damping", 1)
+    figure.set_figheight(4.2)
+    color = method_style("spgd")["color"]
+    axes.set(xlabel="damping γ", ylabel="final loss", xscale="log", yscale="log")
+    axes.plot(data["damping"], data["loss_median"], color=color, label="median over seeds")
+    axes.plot(data["damping"], data["loss_mean"], ":", color=BLACK, label="mean, as in the paper")
+    finished = runs[runs["status"] == "finished"]
+    axes.update_datalim(finished[["damping", "loss"]])
+    axes.autoscale_view()
+    cut_losses(axes, finished["loss"])
+    draw_final_losses(axes, runs["damping"], runs, color)
     label = f"0.1·median of F's {rank} non-zero eigenvalues (of {size})"
     axes.axvline(rule, color=GREY, linestyle="--", label=label)
-    axes.set(xlabel="damping γ", ylabel="final loss", xscale="log", yscale="log")
-    axes.legend(loc="lower left")
+    legend_below(figure, 2)
     return Plot(figure, data.assign(rule_of_thumb=rule))

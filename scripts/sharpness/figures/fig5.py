@@ -1,8 +1,10 @@
 """Figure 5: natural gradient, SP-GD and GD on one problem."""
 
+from typing import Any
+
 import pandas as pd
 
-from effsharp.reporting.figures import BAND, Plot, legend_below, panels
+from effsharp.reporting.figures import BAND, GREY, Plot, legend_below, panels
 from effsharp.reporting.results import Results
 from scripts.common.curves import curves_with, draw_panels, draw_threshold
 from scripts.common.style import method_style
@@ -13,13 +15,23 @@ COLUMNS = ["loss", "sharpness", "s_eff"]
 def build(results: Results) -> Plot:
     data = curves_with(results, "full_fisher", "sharpness", "s_eff")
     baseline = results.curves("full_fisher_baseline")
-    lines = [(runs, method_style(method)) for method, runs in data.groupby("method", sort=False)]
+    # A row for each kind of method: in one panel, their bands would mix.
+    scalar: list[tuple[pd.DataFrame, dict[str, Any]]] = []
+    natural: list[tuple[pd.DataFrame, dict[str, Any]]] = []
+    for method, runs in data.groupby("method", sort=False):
+        (scalar if method in ("gd", "spgd") else natural).append((runs, method_style(method)))
     detail = f"the paper's curve ({baseline['params'].iloc[0]} parameters)"
-    lines.append((baseline, method_style("gd", detail, variant=2)))
-    figure, axes = panels(
-        f"Fisher preconditioning on one problem, {data['params'].iloc[0]} parameters", 3
-    )
-    draw_threshold(draw_panels(axes, COLUMNS, lines)["s_eff"], data)
+    scalar.append((baseline, method_style("gd", detail, variant=2) | {"color": GREY}))
+    rows = [lines for lines in (scalar, natural) if lines]
+    title = f"Fisher preconditioning on one problem, {data['params'].iloc[0]} parameters"
+    figure, grid = panels(title, 3, len(rows))
+    for start, lines in zip((0, 3), rows, strict=False):
+        drawn = draw_panels(grid[start : start + 3], COLUMNS, lines, "abcdef"[start:])
+        draw_threshold(drawn["s_eff"], data)
+    for column in (grid[index::3] for index in range(3)):
+        lows, highs = zip(*(axes.get_ylim() for axes in column), strict=True)
+        for axes in column:
+            axes.set_ylim(min(lows), max(highs))
     legend_below(figure, 3, BAND)
     both = pd.concat([data, baseline])
     return Plot(figure, both[["problem", "method", "seed", "status", "step", *COLUMNS]])

@@ -1,5 +1,7 @@
 """Figure 8: the Hessian's spectrum after GD and after SP-GD, on common bins."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -8,6 +10,11 @@ from effsharp.reporting.results import RERUNS, Results
 from scripts.common.style import method_style
 
 BINS = 50
+# An outline over a fill: two fills would mix into a third colour.
+FILLS: dict[str, dict[str, Any]] = {
+    "gd": {"alpha": 0.45},
+    "spgd": {"histtype": "step", "linewidth": 1.2},
+}
 STARTS = {
     "dln_main": "(a) From the same weights",
     "dln_main_redrawn": "(b) SP-GD from other weights, as in the paper",
@@ -24,7 +31,8 @@ def build(results: Results) -> Plot:
     for axes, (start, title) in zip(histograms, STARTS.items(), strict=True):
         for problem, method in shown[start]:
             values = data.loc[(data["problem"] == problem) & (data["method"] == method), "value"]
-            axes.hist(values.dropna(), edges, density=True, alpha=0.55, **method_style(method))
+            style = method_style(method) | FILLS[method]
+            axes.hist(values.dropna(), edges, density=True, **style)
         axes.set(title=title, xlabel="eigenvalue", ylabel="density", yscale="log")
     largest = reruns[reruns["index"] == 0]
     for position, start in enumerate(STARTS):
