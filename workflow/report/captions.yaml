@@ -2,15 +2,16 @@
 fig1: >-
   The Hessian splits into the Gauss–Newton matrix G and a residual Q. Theorem IV.2 assumes that the
   Fisher F equals G, Corollary IV.4 pays for their distance δ, and the Rayleigh quotients bound
-  S_eff from below. The lower bound is given in the form that stays valid under damping.
+  S_eff from below. The lower bound is given in the form that stays valid under damping. Theorem
+  IV.2's inequality fails with the empirical Fisher because its assumption does.
 fig2: >-
   Loss and sharpness of gradient descent on the 820-parameter linear network. The edge of stability
   is where a solid line meets its dashed threshold. The top row has the paper's step sizes; the
   bottom row adds larger ones.
 fig3: >-
   The paper draws GD's raw sharpness and SP-GD's effective sharpness, λ_max(H)/(‖g‖² + γ), on one
-  axis. Here each has a panel, and no axis is cut. SP-GD's curves are chaotic: their detail depends
-  on rounding.
+  axis. Here each has a panel. SP-GD's seeds pass the threshold at different steps, so their bursts
+  show in the band more than in the median. Its curves are chaotic: their detail depends on rounding.
 fig4: >-
   The run is plain gradient descent; the Fisher is measured, not stepped with. Panel (b) is the
   paper's. The empirical Fisher vanishes with the residuals, so δ approaches the norm of G although
@@ -18,11 +19,11 @@ fig4: >-
   assumes.
 fig5: >-
   All solid lines belong to one problem. The dotted line is the paper's GD curve, from a deeper
-  network. Panel (b) is what the paper labels effective sharpness for natural gradient; panel (c) is
-  λ_max(P⁻¹H) with the P that each method steps with. Natural gradient with G is added.
+  network. Panel (e) is what the paper labels effective sharpness for natural gradient; panels (c)
+  and (f) are λ_max(P⁻¹H) with the P that each method steps with. Natural gradient with G is added.
 fig6: >-
-  SP-GD at four dampings, beside GD. Boxes give the quartiles over seeds, and dots the seeds. The
-  table for §5.7 shows how far rounding moves each mean.
+  SP-GD at four dampings, each beside GD, which has more seeds. Means follow the worst seed; the
+  table for §5.7 gives them, and how far rounding moves each.
 fig7: >-
   The score is the number of decades by which the final loss lies below 1, capped at 12. A score
   under that of the starting loss means that training made the model worse.
@@ -36,9 +37,9 @@ fig9: >-
   the two quantities are equal.
 fig10: >-
   The paper's diagonal method clips its direction to norm 1, so it is shown with and without that.
-  K-FAC is ASDL's, with its factors rebuilt every 1, 10 or 50 steps; the last two are the same run
-  until step 10. A cross marks where the mean of a method with diverged runs leaves the axes or
-  ends.
+  K-FAC is ASDL's, with its factors rebuilt every 1, 10 or 50 steps; the last two diverge before
+  step 10, so they are the same runs. Column (d) shows only those first steps, with a thin line for
+  each seed.
 fig11: >-
   Three-layer linear networks of growing width, measured with the damped empirical Fisher. Where the
   red line lies below the blue one, the bound of Theorem IV.2 fails, because G ≠ F.
@@ -70,11 +71,13 @@ ext_steering: >-
   Full-batch training at η = 0.1 with the empirical Fisher and η = 1 with G. The time of the
   constant leaves out its tuning. Archived runs.
 ext_true_fisher: >-
-  Top: the paper's labels. Middle: noise of the variance that the loss assumes, so the model is well
-  specified. Bottom: a quadratic term of the same variance, which no linear network can fit.
+  Left: the paper's labels. Middle: noise of the variance that the loss assumes, so the model is well
+  specified. Right: a quadratic term of the same variance, which no linear network can fit. The top
+  row divides each seed's bound by its own S_eff. Lines are moved slightly sideways to part their bars.
 ext_tightness: >-
   An upper bound holds above the line at 1, and a lower bound below it. Eq. 12 and Proposition IV.6
-  need dense matrices, so they appear for the small network only.
+  need dense matrices, so they appear for the small network only. Lines are moved slightly sideways
+  to part their bars.
 ext_mnist_bounds: >-
   The tanh network of Fig. 9 along gradient descent. The Fisher is measured, not stepped with.
 ext_minibatch: >-
@@ -133,7 +136,8 @@ sgn_sharpness: >-
   metric only grows, so η·S_eff falls even in a run that has blown up: it speaks of one step, not of
   the run.
 study: >-
-  Lines are means over seeds, with a band of one standard deviation that is cut off at the lowest run.
-  A cross marks where a run diverged, and a ring a solve that missed its tolerance. S_eff is λ_max(P⁻¹H) for the P that the method
+  Lines are medians over seeds, and bands their range. If a seed diverged, it counts as the worst and
+  each seed has a thin line. A cross marks where a run diverged, and a ring a solve that missed its
+  tolerance. S_eff is λ_max(P⁻¹H) for the P that the method
   steps with. Its threshold is 2/η, adjusted for momentum, the schedule and clipping: above 1 in the
   stability panel, the step would diverge on the local quadratic with P held fixed.

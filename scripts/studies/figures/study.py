@@ -126,7 +126,7 @@ def _text(text: str, options: FigureOptions) -> str:
 def _title(results: Results, data: pd.DataFrame, options: FigureOptions) -> list[str]:
     if options.title is not None:
         return [_text(options.title, options)]
-    bands = " (mean ± s.d. over seeds)" if data["seed"].nunique() > 1 else ""
+    bands = " (median and range over seeds)" if data["seed"].nunique() > 1 else ""
     source = textwrap.shorten(f"Data: {study.sources(results)}", 240, placeholder=" …")
     return [plain(line) for line in (study.name_of(results) + bands, source, study.caveat(results))]
 
