@@ -10,6 +10,7 @@ from effsharp.experiments.dataset import Dataset
 from effsharp.experiments.loop.execution import execute
 from effsharp.experiments.loop.sampling import Batches
 from effsharp.experiments.loop.training import prepare
+from effsharp.experiments.probes._twin import twin_of
 from effsharp.experiments.specs.spec import RunSpec
 
 STEPS, BATCH, SETTINGS = 8, 4, {"lr": 2.0, "damping": 0.5, "radius": 0.6}
@@ -89,6 +90,17 @@ def test_coupled_runs(run):
     assert row["loss_difference"] == pytest.approx((own - other).abs().max().item())
     difference = torch.linalg.matrix_norm(metric - other_metric, 2).item()
     assert last_row(probe, "probe.lemmas")["metric_difference"] == pytest.approx(difference)
+
+
+def test_a_neighbouring_run_that_diverges_leaves_blank_rows_and_the_run_alone(monkeypatch):
+    def diverging_twin(*arguments):
+        twin = twin_of(*arguments)
+        twin.learner.optimizer.param_groups[0].update(lr=1e200, radius=None)
+        return twin
+
+    monkeypatch.setattr("effsharp.experiments.probes._twin.twin_of", diverging_twin)
+    row = last_row({"name": "sgn_coupled", "shift": 0.5})
+    assert (row["step"], row["distance"]) == (STEPS, None)
 
 
 def test_log_determinant(run):

@@ -17,6 +17,7 @@ class Settings(LogSpacedProbe):
     """After k steps: `distance` is ‖Δ_k‖_H̄, and `mean_distance` its mean over steps 1 … k.
 
     `loss_difference` is the largest over the test set, between the two averaged iterates.
+    If the second run diverges, the later rows have only their `step`.
     """
 
     shift: PositiveFloat
@@ -44,9 +45,17 @@ class _Coupled(Observer):
         self._rows = [RowStore(x.new_empty(0, view.layout.size))] * 2
         self._label, self._due = label, probe.due_steps(run.spec) - {0}
         self._mu = view.mu() if probe.lemmas else None
-        self._distances = 0.0
+        self._distances, self._has_diverged = 0.0, False
 
     def before_update(self, step: int) -> None:
+        if not self._has_diverged:
+            self._follow(step)
+        elif step in self._due:
+            columns = ("distance", "mean_distance", "loss_difference", "log_determinant")
+            row = {"step": step, **dict.fromkeys(columns, math.nan)}
+            self._views[0].run.records[self._label].append(row)
+
+    def _follow(self, step: int) -> None:
         view, twin = self._views
         s, apart = view.setting(step), view.weights() - twin.weights()
         seen = sum((store.rows @ apart).square().sum().item() for store in self._rows)
@@ -62,7 +71,10 @@ class _Coupled(Observer):
         ]
         if self._mu is not None:
             self._record_lemmas(step, distance, self._mu)
-        twin.run.learner.step(*twin.run.batches.at(step))
+        try:
+            twin.run.learner.step(*twin.run.batches.at(step))
+        except FloatingPointError:  # only the loop decides that the run itself ends
+            self._has_diverged = True
 
     def _record(self, step: int, distance: float) -> None:
         (view, twin), (x, y) = self._views, self._test
