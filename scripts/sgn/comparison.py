@@ -10,7 +10,11 @@ _EXPERIMENTS = ("sgn_conditioning", "sgn_conditioning_baselines")
 
 
 def risk_curves(results: Results) -> pd.DataFrame:
-    """The quartiles of the risk over seeds, with the CPU `seconds` that reach each step."""
+    """The quartiles of the risk over seeds, with the CPU `seconds` that reach each step.
+
+    `equal_time` marks each curve's first record that takes at least SGN's time, or else its last.
+    The records are sparse, and this rounds in the rivals' favour.
+    """
     risks, times = (
         pd.concat(results.records(experiment, table) for experiment in _EXPERIMENTS)
         for table in ("risk", "training")
@@ -38,7 +42,10 @@ def risk_curves(results: Results) -> pd.DataFrame:
                 "diverged": (own["status"] == "diverged").sum(),
             }
         )
-    return pd.DataFrame(rows)
+    data = pd.DataFrame(rows)
+    budget = data.loc[data["method"] == "sgn", "seconds"].max()
+    spent = data["seconds"].clip(upper=budget).groupby([data["condition"], data["method"]])
+    return data.assign(equal_time=data.index.isin(spent.idxmax()))
 
 
 def tuned_step(curves: pd.DataFrame) -> int:
