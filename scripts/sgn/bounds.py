@@ -23,8 +23,8 @@ _COUNTEREXAMPLES = {
     "lemma_1_depth_hessian": "Lemma 1(ii), as printed: small weights, two layers",
     "lemma_1_curvature": "Lemma 1(ii), as printed: σ_2 > σ_1²",
     "proposition_1": "Proposition 1, first bound: √B·L_1 > p",
-    "lemma_3": "Lemma 3: the batch holds the replaced example",
-    "lemma_7": "Lemma 7: a loss with second derivative 4",
+    "lemma_3": "Lemma 3, on a linear model: the batch holds the replaced example",
+    "lemma_7": "Lemma 7, on a linear model: a loss with second derivative 4",
 }
 
 

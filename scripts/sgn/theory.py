@@ -35,12 +35,14 @@ def theorem_1(results: Results, experiment: str) -> pd.DataFrame:
         c, printed = constants_of(row), constants_of(row, "printed_")
         rest = setting_of(row), row["log_determinant"]
         corrected = convergence.corrected_gap(c, *rest, row["best_distance"])
+        appendix = convergence.appendix_gap(printed, *rest)
         return {
             "mean_risk": row["mean_gap"] + row["best_risk"],
             "averaged_risk": row["averaged_gap"] + row["best_risk"],
             "main_text": convergence.printed_gap(printed, *rest),
             "main_text_averaged": convergence.printed_averaged_gap(printed, *rest),
-            "appendix": convergence.appendix_gap(printed, *rest),
+            "appendix": appendix,
+            "appendix_averaged": appendix + convergence.averaging_cost(printed),
             "corrected": corrected,
             "corrected_averaged": corrected + convergence.averaging_cost(c),
             "conditions": convergence.meets_condition(c, rest[0]),
@@ -52,11 +54,15 @@ def theorem_1(results: Results, experiment: str) -> pd.DataFrame:
     return records.assign(trivial=records.groupby("run")["mean_gap"].transform("first"))
 
 
-def theorem_2(results: Results, experiment: str) -> pd.DataFrame:
-    """The coupled runs' distances beside their bounds, all with the corrected constants."""
+def distances(results: Results, experiment: str, lemma_1: str = "") -> pd.DataFrame:
+    """The coupled runs' distances beside their bounds.
+
+    They take the corrected constants, or with `lemma_1="printed_"` the printed ones.
+    """
 
     def bounds(row: Record) -> dict[str, float]:
-        c, s, samples, mu = constants_of(row), setting_of(row), row["data.samples"], row["mu"]
+        c, s = constants_of(row, lemma_1), setting_of(row)
+        samples, mu = row["data.samples"], row["mu"]
         largest_eigenvalue = s.damping + s.alpha * s.steps * s.batch * c.gradient**2
         return {
             "lemma_2_bound": stability.loss_difference(c, s.damping, row["mean_distance"]),
@@ -68,7 +74,12 @@ def theorem_2(results: Results, experiment: str) -> pd.DataFrame:
         }
 
     records = with_constants(results, experiment, "coupled")
+    return records.join(pd.DataFrame(map(bounds, records.to_dict("records"))))
+
+
+def theorem_2(results: Results, experiment: str) -> pd.DataFrame:
+    """`distances` with the corrected constants, and with ‖H − H′‖ for Lemma 4."""
     lemmas = results.records(experiment, "coupled.lemmas")
     # The row of step t has H_t, which holds t + 1 batches.
     differences = lemmas[["run", "metric_difference"]].assign(step=lemmas["step"] + 1)
-    return records.join(pd.DataFrame(map(bounds, records.to_dict("records")))).merge(differences)
+    return distances(results, experiment).merge(differences)

@@ -17,7 +17,7 @@ from effsharp.sgn_theory.constants import (
     corrected_constants,
     linearisation_bound,
 )
-from effsharp.sgn_theory.counterexamples import counterexamples
+from effsharp.sgn_theory.counterexamples import counterexamples, network_counterexamples
 from effsharp.sgn_theory.coupled_step import CoupledStep
 from effsharp.sgn_theory.derivatives import gradient_norms, hessian_norm
 from effsharp.sgn_theory.network import Network
@@ -100,6 +100,21 @@ def test_each_counterexample_breaks_the_printed_bound_and_not_the_corrected_one(
     }
     for name, expected in by_hand.items():
         assert (cases[name].measured, cases[name].printed) == pytest.approx(expected)
+
+
+def test_lemmas_3_and_7_fail_on_the_papers_network_by_what_hand_arithmetic_gives():
+    lemma_3, lemma_7 = cases = list(network_counterexamples())
+    assert all(case.printed < case.measured <= case.corrected for case in cases)
+    # u − v is orthogonal to the batch's gradient, so only H̄ changes: λ + 1/2 becomes λ + 1.
+    assert lemma_3.measured == pytest.approx(math.sqrt(21))
+    assert math.sqrt(20.5) < lemma_3.printed < math.sqrt(20.5) + 0.003
+    # φ is linear in c, with ‖∇φ‖² = tanh²3. Here β = 100, R = 0.01 and m = 10⁵.
+    squared, root = math.tanh(3) ** 2, math.sqrt(1e5)
+    zeta = 0.02 / root
+    gradient = 1 + 2 * zeta / root
+    epsilon = 100 * (1 + 0.01 * gradient) * 8 * (2 + 4 * zeta) * (1 / root + 1 / root**2)
+    bound = 2 * (gradient**2 + 2 * epsilon) * (100 * squared + 2 * epsilon) * 1e-4
+    assert (lemma_7.measured, lemma_7.printed) == pytest.approx((squared**2, bound))
 
 
 @pytest.mark.parametrize("activation", ACTIVATIONS)

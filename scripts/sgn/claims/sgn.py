@@ -1,13 +1,14 @@
 """The measured side of `workflow/claims/sgn.yaml`."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import pandas as pd
 from numpy.typing import ArrayLike
 
 from effsharp.reporting.results import Results
 from effsharp.reporting.statistics import log_slope
-from effsharp.sgn_theory import choices, stability
+from effsharp.sgn_theory import choices, convergence, stability
 from effsharp.sgn_theory.setting import Setting
 from scripts.sgn import bounds
 from scripts.sgn.comparison import risk_curves, tuned_step
@@ -61,6 +62,28 @@ def late_slope(
 
 def stability_slope(results: Results, against: str) -> float:
     return log_slope(sweep(results, against), SWEEPS[against][0], "scaled_distance")
+
+
+def bounds_by_width(results: Results, mu: float, samples: int, steps: int) -> ArrayLike:
+    """κ_k for large k, then eq. 45: at the widest network over the narrowest, for each depth.
+
+    Both are as printed, with Lemma 1's printed constants, at one setting that meets (8) for all.
+    """
+    gaps, distances = [], []
+    for _, runs in results.records("sgn_lipschitz", "constants").groupby("model.depth"):
+        constants = [constants_of(row, "printed_") for row in runs.to_dict("records")]
+        allowed = (choices.proposition_2(c, 1, steps, mu, printed=True) for c in constants)
+        s = max(allowed, key=lambda choice: choice.damping)
+        late = replace(s, steps=10**30)
+        values = runs.assign(
+            gap=[convergence.printed_gap(c, late, 0) for c in constants],
+            distance=[stability.distance_bound(c, s, samples, mu, printed=True) for c in constants],
+        )
+        means = values.groupby("model.width")[["gap", "distance"]].mean()
+        gap, distance = means.iloc[-1] / means.iloc[0]
+        gaps.append(gap)
+        distances.append(distance)
+    return [*gaps, *distances]
 
 
 def final_mean(results: Results, problem: str, column: str, over: str) -> float:
