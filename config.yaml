@@ -128,6 +128,16 @@ problems:
     <<: *sgn
     data: {<<: *sphere, features: 12, samples: 8}
     model: {<<: *ntk, width: 24}
+  sgn_few_signs:
+    <<: *sgn
+    data: {<<: *sphere, samples: 4, noise: 1e6}
+  sgn_square: &sgn_square # 8 parameters and 8 examples: Assumption 2 and Condition 1 both hold
+    <<: *sgn
+    data: {<<: *sphere, features: 3, samples: 8}
+    model: {<<: *ntk, width: 2, symmetric: false}
+  sgn_oblong: # the same examples and 32 parameters, so some directions are never excited
+    <<: *sgn_square
+    model: {<<: *ntk, width: 8, symmetric: false}
   sgn_narrow: # 20 parameters, fewer than the examples
     <<: *sgn
     model: {<<: *ntk, width: 4, symmetric: false}
@@ -807,6 +817,60 @@ experiments:
     steps: 400
     probes:
       logdet: {name: sgn_logdet, per_decade: 4}
+
+  # In the next two, the ball and the steps are so small that the theorem's bound is below the
+  # trivial one. Only then can a run refute it.
+  sgn_tight_gap: # Theorem 1, near the damping that minimises eq. 17
+    <<: *sgn_convergence
+    problems: sgn_few_signs
+    methods:
+      sgn: {lr: 2, damping: 2e5, radius: 1e-4}
+    batch_size: 2
+    steps: 200
+
+  sgn_tight_distance: # Theorem 2
+    <<: *sgn_theorem2
+    methods:
+      sgn: {lr: 3e4, damping: 3e12, radius: 1e-6}
+    batch_size: 1
+    steps: 100
+    probes:
+      constants: *constants
+      coupled: *coupled
+
+  # Proposition 2. Assumption 2 limits the radius, and (8) then sets lr. The damping keeps the runs
+  # off the ball's edge, which would cap their distance so that the test could not fail.
+  sgn_excited: &sgn_excited
+    <<: *sgn_runs
+    problems: sgn_square
+    methods:
+      sgn: {lr: 2e11, damping: 2e19, radius: 5e-5}
+    batch_size: 4
+    steps: 100
+    probes:
+      constants: *constants
+      coupled: &coupled_curve {<<: *coupled, per_decade: 5}
+      logdet: {name: sgn_logdet, per_decade: 5}
+
+  sgn_unexcited: # its control without Condition 1
+    <<: *sgn_excited
+    problems: sgn_oblong
+
+  sgn_overstepping: # its control without (8) and the ball
+    <<: *sgn_excited
+    methods:
+      sgn: {lr: 2e11, damping: 2e10}
+    steps: 25
+    probes:
+      coupled: *coupled_curve
+
+  sgn_network_counterexamples: # Lemmas 3 and 7. They do not depend on the run.
+    <<: *sgn_runs
+    problems: sgn_square
+    steps: 1
+    seeds: [0]
+    probes:
+      counterexamples: {name: sgn_network_counterexamples}
 
   sgn_tuning: &sgn_tuning # for sgn_conditioning: one setting each, on a seed of its own
     <<: *sgn_runs

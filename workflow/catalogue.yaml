@@ -81,6 +81,9 @@ sections:
         [sgn_lipschitz, sgn_convergence, sgn_infimum, sgn_logdet, sgn_theorem2, sgn_lemmas,
          sgn_counterexamples, sgn_width, sgn_damping, sgn_stability_samples, sgn_stability_steps,
          sgn_stability_damping, sgn_stability_width, sgn_conditioning, sgn_conditioning_baselines]
+      sgn_tight:
+        [sgn_tight_gap, sgn_tight_distance, sgn_excited, sgn_unexcited, sgn_overstepping,
+         sgn_network_counterexamples]
 
   extensions:
     title: "Questions that the sharpness paper leaves open"

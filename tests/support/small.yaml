@@ -126,6 +126,11 @@ experiments:
   sgn_theorem2: *short
   sgn_lemmas: *short
   sgn_logdet: {<<: *short, problems: sgn_wide}
+  sgn_tight_gap: *short
+  sgn_tight_distance: *short
+  sgn_excited: *short
+  sgn_unexcited: *short
+  sgn_overstepping: *short
   sgn_tuning:
     steps: 4
     methods: &untuned {sgn: {damping: [0.1, 1]}, sgd: &one {lr: 0.1}, adagrad: *one, adam: *one}

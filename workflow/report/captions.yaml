@@ -115,17 +115,17 @@ sgn_damping: >-
   ball. Risk is half the mean squared error.
 sgn_stability: >-
   Two runs share their start and their batches, and one training example differs. The lower row
-  compares their averaged iterates. The settings are practical ones, outside conditions (8). The
-  bounds suggest slopes of −1 in n, 1/2 to 1 in k, −1/2 or less in the damping, and −1/4 or less in
-  the width.
+  compares their averaged iterates. The settings are practical ones, outside conditions (8), so they
+  test no bound. Under (8) the upper bounds have slopes of −1 in n, 1/2 to 1 in k, −1/2 or less in
+  the damping, and −1/4 or less in the width.
 sgn_logdet: >-
   The bounds use the corrected Lemma 1. The effective dimension is Σe/(τ + e) over the eigenvalues e
   of ΣJᵀJ. Condition 1 asks the smallest of them to grow; it matters once it nears the damping τ.
 sgn_conditioning: >-
   The target depends on the inputs' three weakest directions. Each method has one setting, tuned on
   a grid of the same size and a seed of its own for the dotted step. The risk is the lower of the
-  last iterate's and the second-half average's. Time is the step count times the method's median
-  step.
+  last iterate's and the second-half average's. Panel (b) takes each rival's first record at or past
+  SGN's time, or its last if it ends sooner. Time is the step count times the method's median step.
 sgn_real: >-
   Each split picks each method's setting on its own validation set. The networks are scored at their
   averaged iterates. All methods share the splits, so the error bars overstate the noise between
