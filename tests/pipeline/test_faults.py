@@ -83,7 +83,7 @@ def test_a_crash_fails_its_job_with_the_cause_and_the_others_finish(project):
 
 
 def test_code_that_ends_the_process_is_blamed(project):
-    with project.edited("src/effsharp/experiments/loop/training.py", "\nimport os\nos._exit(0)\n"):
+    with project.before_each_run("\nimport os\nos._exit(0)\n"):
         output = project.snakemake("figures/fig4.pdf", succeeds=False)
     assert "Its code ended the process before the job was done." in output
     assert "latency" not in output
@@ -115,7 +115,7 @@ def test_the_same_command_carries_on_after_a_stop(project, stop):
         "    time.sleep(600)\n"
     )
     command = ("paper_tables/table5.md", "--cores", "1")
-    with project.edited("src/effsharp/experiments/loop/training.py", hang):
+    with project.before_each_run(hang):
         process = project.start(*command, HANG="1")
         wait_until((project.root / "hanging").exists)
         assert "LockException" in project.snakemake(*command, succeeds=False)
@@ -141,7 +141,7 @@ def test_a_full_disk_loses_no_finished_result(project):
         "        os.fsync = lambda descriptor: os.write(full, b'x')\n"
     )
     command = ("paper_tables/table5.md", "--cores", "1")
-    with project.edited("src/effsharp/experiments/loop/execution.py", fill):
+    with project.before_each_run(fill):
         assert "5 × The disk is full" in project.snakemake(*command, succeeds=False, FULL="1")
     kept = project.results()
     assert len(kept) == 1

@@ -41,7 +41,7 @@ def test_the_gpu_profile_plans_cuda_jobs_and_the_default_one_mentions_it(project
 @pytest.mark.skipif(torch.cuda.is_available(), reason="this machine has CUDA")
 def test_two_gpus_take_a_job_each_and_cpu_jobs_carry_on(project):
     tell = "\nimport os\nprint('on GPU', os.environ['CUDA_VISIBLE_DEVICES'])\n"
-    with project.edited("src/effsharp/experiments/loop/execution.py", tell):
+    with project.before_each_run(tell):
         targets = ["paper_tables/table8.md", "figures/fig1.pdf", "--cores", "4"]
         options = ["--config", "jobs_per_gpu=1"]
         output = project.snakemake(

@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import textwrap
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -46,6 +47,14 @@ class Folder:
         finally:
             path.write_bytes(content)
             os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+
+    def before_each_run(self, code):
+        """Not at a module's top level, which the server executes once for all jobs."""
+        wrapper = (
+            "\ndef execute_to_file(*arguments, execute=execute_to_file):\n"
+            f"{textwrap.indent(code, '    ')}\n    execute(*arguments)\n"
+        )
+        return self.edited("src/effsharp/experiments/loop/execution.py", wrapper)
 
     def start(self, *arguments, **variables):
         return subprocess.Popen(

@@ -27,13 +27,14 @@ from snakemake.logging import logger
 
 from effsharp.errors import InputError
 
-# Other libraries only: our own modules load in the job, so it runs what is on disk.
+_PACKAGE = Path(__file__).parents[1]
 _TRAINING = [
     "torch._dynamo",
     "torchvision",
     "scipy.linalg",
     "sklearn.datasets",
     "pytorch_optimizer",
+    "effsharp.experiments.loop.warm_up",
 ]
 _REPORTING = ["pandas", "scipy.stats", "matplotlib.figure", "matplotlib.backends.backend_pdf"]
 _SECONDS_BETWEEN_EPOCH_LINES = 30
@@ -47,13 +48,19 @@ _ENDINGS = {
 
 _context = multiprocessing.get_context("forkserver")
 _lock = threading.Lock()
+# When each of our files had last been changed, before the server read it.
+_stamps: dict[str, int | None] = {}
 
 
 def preload(training: bool) -> None:
     """Choose what the server imports. Takes effect if called before the first job."""
+    _stamps.update({file: _stamp(file) for file in map(str, _PACKAGE.rglob("*.py"))})
+    if _PACKAGE.parent.name == "src":  # a checkout's own sources, as the server has its own path
+        paths = str(_PACKAGE.parent), os.environ.get("PYTHONPATH")
+        os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
     # Each child imports the main module again, and that is Snakemake's entry point.
     _context.set_forkserver_preload(
-        ["snakemake.cli", *_REPORTING, *(_TRAINING if training else [])]
+        ["snakemake.cli", __name__, *_REPORTING, *(_TRAINING if training else [])]
     )
 
 
@@ -69,7 +76,7 @@ def launch(
     os.environ.update(OMP_NUM_THREADS="1", MKL_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
     # Should an import in the server ask whether there is a GPU, this answers without starting CUDA.
     os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
-    job = function, str(log), arguments, variables or {}
+    job = function, str(log), arguments, variables or {}, _stamps
     process = _context.Process(target=_job, args=job, daemon=True)
     try:
         with _room_for_metadata():
@@ -114,7 +121,33 @@ def _is_full(error: Exception) -> bool:
     return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
 
 
-def _job(function: str, log: str, arguments: tuple[Any, ...], variables: Mapping[str, str]) -> None:
+def _stamp(file: str) -> int | None:
+    try:
+        return Path(file).stat().st_mtime_ns
+    except OSError:
+        return None
+
+
+def _forget_edited_code(stamps: Mapping[str, int | None]) -> None:
+    """A job runs what is on disk, so after any edit it imports our modules for itself."""
+    ours = {
+        name: str(module.__file__)
+        for name, module in list(sys.modules.items())
+        # `InputError` must stay the class that is caught here.
+        if name.partition(".")[0] == "effsharp" and name != InputError.__module__
+    }
+    if any(stamps.get(file, 0) != _stamp(file) for file in ours.values()):
+        for name in ours:
+            del sys.modules[name]
+
+
+def _job(
+    function: str,
+    log: str,
+    arguments: tuple[Any, ...],
+    variables: Mapping[str, str],
+    stamps: Mapping[str, int | None],
+) -> None:
     del os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"]  # a job needs the answer of CUDA itself
     os.environ.update(variables)
     signal.signal(signal.SIGINT, signal.SIG_DFL)
@@ -123,6 +156,7 @@ def _job(function: str, log: str, arguments: tuple[Any, ...], variables: Mapping
     status = _DONE
     try:
         _redirect_output(log)
+        _forget_edited_code(stamps)
         getattr(importlib.import_module(module), name)(*arguments)
     except Exception as error:
         status = errno.ENOSPC if _is_full(error) else 1
