@@ -184,6 +184,10 @@ def stability_threshold(optimizer: Optimizer, lr: float | None = None) -> float:
     return stepping.limit / rate if rate else math.inf
 
 
-def is_unpreconditioned(optimizer: Optimizer, layout: Layout) -> bool:
-    """Whether P = I, with every weight moving at the same rate."""
-    return Stepping(optimizer).preconditioner(layout) is None
+def uniform_inverse(optimizer: Optimizer, layout: Layout) -> float | None:
+    """The c for which P⁻¹ = cI, if every weight moves at the same rate."""
+    metric = Stepping(optimizer).preconditioner(layout)
+    if not isinstance(metric, Diagonal):
+        return 1.0 if metric is None else None
+    least, most = map(float, metric.inverse.aminmax())
+    return most if 0 < least == most else None
