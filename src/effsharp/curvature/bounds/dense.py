@@ -127,8 +127,16 @@ def spectral_bounds(
     """Evaluate the whole-spectrum bounds, with F the "empirical_fisher" or "gauss_newton"."""
     require_choice("fisher", fisher, ("empirical_fisher", "gauss_newton"))
     require_positive(damping=damping)
+    return bounds_from_eigenpairs(
+        curvature, damping, *torch.linalg.eigh(getattr(curvature, fisher))
+    )
+
+
+def bounds_from_eigenpairs(
+    curvature: DenseCurvature, damping: float, values: Tensor, vectors: Tensor
+) -> SpectralBounds:
+    """For a caller that has decomposed F already."""
     residual, residual_vectors = torch.linalg.eigh(curvature.hessian - curvature.gauss_newton)
-    values, vectors = torch.linalg.eigh(getattr(curvature, fisher))
     noise = len(values) * torch.finfo(torch.float64).eps * values[-1]
     values = torch.where(values > noise, values, 0)
     damped = values + damping

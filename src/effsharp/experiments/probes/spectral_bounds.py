@@ -22,12 +22,12 @@ class Settings(PeriodicProbe):
     def attach(self, run: Run, label: str) -> Observer:
         import torch
 
-        from effsharp.curvature.bounds.dense import dense_curvature, spectral_bounds
+        from effsharp.curvature.bounds.dense import bounds_from_eigenpairs, dense_curvature
 
         def measure() -> Iterator[Row]:
             curvature = dense_curvature(*run.objective())
-            bounds = spectral_bounds(curvature, self.damping)
             fisher_values, fisher_vectors = torch.linalg.eigh(curvature.empirical_fisher)
+            bounds = bounds_from_eigenpairs(curvature, self.damping, fisher_values, fisher_vectors)
             damped = fisher_values.clamp(min=0) + self.damping
             values, vectors = torch.linalg.eigh(curvature.hessian - curvature.empirical_fisher)
             quotients = values.abs() @ (vectors.T @ fisher_vectors).square() / damped
