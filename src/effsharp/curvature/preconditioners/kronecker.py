@@ -76,7 +76,10 @@ class FactorSums:
             if call.layer in self._sums and not isinstance(call.layer, _NORMS):
                 operation = operations.get_op_class(call.layer)
                 inputs = _widened(call.input, self._dtype)
-                inputs = operation.preprocess_in_data(call.layer, inputs, None)
+                if isinstance(call.layer, nn.Conv2d) and inputs.ndim == 4:
+                    inputs = _patches(call.layer, inputs)
+                else:
+                    inputs = operation.preprocess_in_data(call.layer, inputs, None)
                 self._add(call.layer, "A", operation.cov_kron_A(call.layer, inputs), scale)
 
     def add_gradients(
@@ -175,6 +178,16 @@ def _is_supported(module: Any) -> bool:
         plain = module.groups == 1 and module.dilation == (1, 1)
         return plain and module.padding != "same" and module.padding_mode == "zeros"
     return type(module) is nn.Linear
+
+
+def _patches(layer: Any, images: Tensor) -> Tensor:
+    """ASDL's (examples, features, positions), stored features first to spare it a second copy."""
+    above, beside = (0, 0) if layer.padding == "valid" else layer.padding
+    windows = functional.pad(images, (beside, beside, above, above))
+    for axis, size, stride in zip((2, 3), layer.kernel_size, layer.stride, strict=True):
+        windows = windows.unfold(axis, size, stride)
+    by_feature = windows.permute(1, 4, 5, 0, 2, 3).contiguous()
+    return by_feature.view(layer.weight[0].numel(), len(images), -1).transpose(0, 1)
 
 
 def _widened(tensor: Tensor, dtype: torch.dtype) -> Tensor:
