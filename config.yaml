@@ -65,9 +65,9 @@ problems:
     <<: *dln
     data: &bent {<<: *small_data, samples: 100, nonlinearity: *root_half, noise: 0.3}
     model: {name: mlp, depth: 2, width: 8, activation: tanh}
-  tanh_few: # 177 parameters for 12 examples, so that the loss can vanish
+  tanh_few: # 177 parameters for 6 examples, so that the loss can vanish
     <<: *tanh
-    data: {<<: *bent, features: 20, samples: 12, noise: 0}
+    data: {<<: *bent, features: 20, samples: 6, noise: 0}
   tanh_batches: {<<: *tanh, data: {<<: *bent, samples: 512}}
   cifar: &cifar # 11,173,962 parameters
     data: {name: cifar10, samples: 50000}
@@ -314,9 +314,9 @@ experiments:
         {<<: &empirical {name: natural_gradient, fisher: empirical_fisher}, lr: 0.3, damping: 0.03}
       ngd_gauss_newton:
         {<<: &true_fisher {name: natural_gradient, fisher: gauss_newton}, lr: [0.3, 1.5], damping: 0.03}
-      kfac: {lr: [0.1, 0.3], damping: 0.03}
+      kfac: {lr: [0.1, 0.3, 0.6], damping: 0.03}
       shampoo: {lr: [0.05, 0.2]}
-      gd_control: {name: gd, lr: [3.333, 10, 50]}
+      gd_control: {name: gd, lr: [3.333, 10, 20, 50]}
     steps: 400
     seeds: [0, 1, 2, 3, 4]
     probes:
@@ -365,16 +365,24 @@ experiments:
       scheduled: {<<: *each_schedule, lr: 0.1}
     steps: 150
 
-  ext_phase: # dense where the outcome changes: γ/η from 0.35 to 4 with F, and η near 2 with G
-    problems: [dln_small, tanh_few]
+  ext_phase: &phase_map # dense where the outcome changes: in γ/η with F, and in η with G
+    problems: dln_small
     methods:
       ngd_empirical: {<<: *empirical, lr: 0.1, damping: {log10: [-1.45, -0.4], points: 8}}
       ngd_empirical_faster: {<<: *empirical, lr: 1, damping: {log10: [-0.45, 0.6], points: 8}}
-      ngd_gauss_newton: {<<: *true_fisher, lr: [1.5, 1.9, 2.4, 3.1, 3.9, 5], damping: [0.01, 1]}
+      ngd_gauss_newton: &near_two {<<: *true_fisher, lr: [1.5, 1.9, 2.4, 3.1, 3.9, 5], damping: [0.01, 1]}
     steps: 150
     seeds: [0, 1, 2, 3, 4]
     probes:
       effective_sharpness: {at: [0], tol: 1e-3, raw: true}
+
+  ext_phase_tanh:
+    <<: *phase_map
+    problems: tanh_few
+    methods:
+      ngd_empirical: {<<: *empirical, lr: 0.1, damping: {log10: [-1, 0.05], points: 8}}
+      ngd_empirical_faster: {<<: *empirical, lr: 1, damping: {log10: [0, 1.05], points: 8}}
+      ngd_gauss_newton: *near_two
 
   ext_phase_start: # what the paper's criteria need. All runs of a seed start alike.
     problems: [dln_small, tanh_few]

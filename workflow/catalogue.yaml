@@ -92,7 +92,7 @@ sections:
     figures: &extensions
       ext_own_edge: [ext_edge_tanh, ext_edge_adam, ext_edge_linear, ext_edge_digits]
       ext_schedules: [ext_schedules, ext_schedules_paper]
-      ext_phase: [ext_phase, ext_phase_start]
+      ext_phase: [ext_phase, ext_phase_tanh, ext_phase_start]
       ext_true_fisher: [ext_true_trace, ext_true_scaling]
       ext_tightness: [ext_tightness_trace, ext_tightness_widths]
       ext_mnist_bounds: [ext_mnist, ext_mnist_true]
@@ -149,4 +149,4 @@ from_config: [table3]
 partial: [fig12, table6, table8, cifar]
 
 # What reads these is built without them, if the config of an older folder lacks them.
-optional: [ext_edge_tanh, ext_edge_adam]
+optional: [ext_edge_tanh, ext_edge_adam, ext_phase_tanh]

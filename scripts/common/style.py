@@ -49,7 +49,7 @@ _PROBLEMS = {
     "dln_small": "linear network",
     "dln_main": "the paper's linear network",
     "tanh": "tanh network",
-    "tanh_few": "tanh network, 12 examples",
+    "tanh_few": "tanh network, few examples",
 }
 SETTING_COLORS = (BLUE, RED, GREEN, ORANGE, PURPLE, SKY, GREY)
 LINE_STYLES = ("-", "--", ":", "-.")

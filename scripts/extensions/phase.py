@@ -21,15 +21,19 @@ class Criterion:
     score: Callable[[pd.DataFrame], pd.Series]
     limit: float | None = None
     measures: bool = True
+    transfers: bool = False
+    """Fit the limit on the other problem, and not on this problem's other seeds."""
 
     def approves(self, runs: pd.DataFrame) -> pd.Series:
         scores = self.score(runs).fillna(np.inf)
         if self.limit is not None:
             return scores < self.limit
-        # Each seed is judged by the limit that is best on the others.
-        others = {seed: runs["seed"] != seed for seed in runs["seed"].unique()}
-        limits = {s: best_limit(scores[o], runs["converges"][o]) for s, o in others.items()}
-        return scores < runs["seed"].map(limits)
+        limits = pd.Series(np.nan, runs.index)
+        for (problem, seed), own in runs.groupby(["problem", "seed"]):
+            here = runs["problem"] == problem
+            known = ~here if self.transfers else here & (runs["seed"] != seed)
+            limits[own.index] = best_limit(scores[known], runs["converges"][known])
+        return scores < limits
 
 
 def _own(runs: pd.DataFrame) -> pd.Series:
@@ -47,13 +51,17 @@ def _ratio(runs: pd.DataFrame) -> pd.Series:
 CRITERIA = {
     "s_eff": Criterion("η·S_eff < 2", _own, 2),
     "s_eff_fitted": Criterion("η·S_eff < fitted", _own),
+    "s_eff_transferred": Criterion("η·S_eff < fitted elsewhere", _own, transfers=True),
     "sharpness": Criterion("η·λ_max(H) < 2", _raw, 2),
     "sharpness_fitted": Criterion("η·λ_max(H) < fitted", _raw),
     "rule": Criterion("γ > η·λ_max(H)/2", lambda runs: _raw(runs) / runs["damping"], 2),
+    "suggested": Criterion("γ > suggest_damping", lambda runs: _raw(runs) / runs["damping"], 1),
     "general_bound": Criterion("η·(Corollary IV.4) < 2", lambda r: r["lr"] * r["bound_start"], 2),
     "paper_rule": Criterion("γ > 0.1·μ_median", lambda r: r["paper_damping"] / r["damping"], 1),
     "ratio": Criterion("γ > η/2", _ratio, 2, measures=False),
     "ratio_fitted": Criterion("η/γ < fitted", _ratio, measures=False),
+    "ratio_transferred": Criterion("η/γ < fitted elsewhere", _ratio, None, False, transfers=True),
+    "never": Criterion("refuse every run", _ratio, 0, measures=False),
     "rate": Criterion("η < 2", lambda runs: runs["lr"], 2, measures=False),
     "rate_and_damping": Criterion("η < 2 + γ", lambda r: r["lr"] - r["damping"], 2, measures=False),
 }
@@ -84,9 +92,11 @@ def still_falling(losses: pd.Series) -> bool:
 
 def phase_map(results: Results) -> pd.DataFrame:
     """One row per run, with its outcome and what was known at its start."""
-    runs = results.runs("ext_phase")
-    losses = results.records("ext_phase", "training").groupby("run")["loss"]
-    start = results.records("ext_phase", "effective_sharpness").query("step == 0").set_index("run")
+    maps = [name for name in results.manifest if name != "ext_phase_start"]
+    runs = pd.concat(map(results.runs, maps), ignore_index=True)
+    losses = pd.concat(results.records(name, "training") for name in maps).groupby("run")["loss"]
+    probed = pd.concat(results.records(name, "effective_sharpness") for name in maps)
+    start = probed.query("step == 0").set_index("run")
     data = runs[["problem", "lr", "damping", "seed", "status"]].assign(
         method=runs["fisher"].map(FISHERS),
         converges=runs["run"].map(losses.apply(converged)),
@@ -117,14 +127,13 @@ def _general_bound(results: Results, data: pd.DataFrame) -> pd.Series | float:
 
 
 def scores(runs: pd.DataFrame) -> pd.DataFrame:
-    """How each criterion fares for each method. Limits are fitted to each problem apart."""
+    """How each criterion fares for each method."""
     rows = []
     for method, own in runs.groupby("method", sort=False):
         for key, criterion in CRITERIA.items():
             if criterion.score(own).isna().all():
                 continue
-            says = pd.concat(criterion.approves(part) for _, part in own.groupby("problem"))
-            says, converges = says.loc[own.index], own["converges"]
+            says, converges = criterion.approves(own), own["converges"]
             right = says == converges
             by_seed = right.groupby(own["seed"]).mean()
             rows.append(

@@ -65,6 +65,10 @@ def test_what_counts_as_convergence(losses, has_converged, is_slow):
 
 def test_a_fitted_limit_never_sees_the_seed_that_it_judges():
     runs = pd.DataFrame({"lr": [1, 3, 5] * 3, "damping": 1, "seed": [0] * 3 + [1] * 3 + [2] * 3})
+    runs["problem"] = "one"
     runs["converges"] = [True, True, False] * 2 + [True, False, False]
     assert CRITERIA["ratio_fitted"].approves(runs)[6:].tolist() == [True, True, False]
     assert CRITERIA["ratio"].approves(runs)[:3].tolist() == [True, False, False]
+    both = pd.concat([runs, runs.assign(problem="other", converges=False)], ignore_index=True)
+    assert CRITERIA["ratio_transferred"].approves(both).sum() == 6
+    assert not CRITERIA["ratio_transferred"].approves(both)[:9].any()

@@ -45,13 +45,14 @@ experiments:
   ext_edge_digits: *own_edge
   ext_schedules: *own_edge
   ext_schedules_paper: *own_edge
-  ext_phase:
+  ext_phase: &phase
     steps: 10
     seeds: [0]
     methods:
       ngd_empirical: &one_damping {damping: [1]}
       ngd_empirical_faster: *one_damping
       ngd_gauss_newton: {<<: *one_damping, lr: [50]}
+  ext_phase_tanh: *phase
   ext_phase_start: {seeds: [0]}
   ext_noise: {steps: 3, seeds: [0], batch_size: [8], probes: {branch: {steps: 3, orders: 1}}}
   ext_steering_tuning:

@@ -36,7 +36,11 @@ def build(results: Results) -> Plot:
             lowest = runs.groupby(["method", "step"])["train"].median().min()
             axes.set_ylim(max(lowest / 2, SOLVED), top)
         _draw_ends(next(cells), runs[runs["step"] == runs["step"].max()], top)
-    legend_below(figure, 6, f"lines are medians over seeds; losses are cut off at {SOLVED:g}")
+    legend_below(
+        figure,
+        6,
+        f"lines are medians over seeds; losses are cut off at {SOLVED:g}; × is off the scale",
+    )
     return Plot(figure, data)
 
 
@@ -50,4 +54,4 @@ def _draw_ends(axes: Axes, ends: pd.DataFrame, top: float) -> None:
     if "gd" in medians:
         axes.axvline(max(medians["gd"], SOLVED), color=GREY, linestyle=":")
     axes.set_yticks(range(len(medians)), map(method_name, medians.index))
-    axes.set(title="Last test loss; × is off the scale", xscale="log", xlabel="a dot per seed")
+    axes.set(title="Last test loss, by seed", xscale="log", xlabel="the dotted line is GD's median")

@@ -8,8 +8,8 @@ from effsharp.reporting.results import Results
 from scripts.common.style import SETTING_COLORS, method_name, problem_name
 from scripts.extensions.own_edge import SETTING, settings, trajectories
 
-LIMITS = (0.015, 15)
-TICKS = [0.1, 0.3, 1, 3, 10]
+LIMITS = (0.01, 30)
+TICKS = [0.03, 0.1, 0.3, 1, 3, 10]
 COLUMNS = 3
 
 

@@ -26,7 +26,7 @@ def build(results: Results) -> Table:
     note = (
         f"A run converges if its last tenth stays below {REDUCTION:g} of its first loss. A slow "
         "one has not, but still falls without a rise. Every criterion is taken at the start. A "
-        "fitted limit is the best one on the same problem's other seeds. μ_median is over the "
-        "non-zero eigenvalues of the Fisher that the method uses."
+        "fitted limit is the best one on the same problem's other seeds, or elsewhere on the other "
+        "problem. μ_median is over the non-zero eigenvalues of the method's Fisher."
     )
     return Table("Criteria for convergence", note, data, shown)

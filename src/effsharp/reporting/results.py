@@ -55,6 +55,8 @@ class Results:
     """The run, table and step of each solve read so far that missed its tolerance."""
     files: dict[str, Result] = field(default_factory=dict, repr=False)
     """The result files read so far, by path."""
+    _losses: dict[tuple[str, int | None], pd.DataFrame] = field(default_factory=dict, repr=False)
+    """The `training` tables made so far, by path and rerun. Claims ask for each many times."""
 
     def planned(self, experiment: str, **where: Any) -> pd.DataFrame:
         """One row of settings per run. Reads no file."""
@@ -127,6 +129,8 @@ class Results:
 
     def table(self, path: str, table: str) -> pd.DataFrame:
         """One table of one result file."""
+        if table == "training" and (path, self.rerun) in self._losses:
+            return self._losses[path, self.rerun].copy()
         records, steps = self.file(path).records, self.file(path).spec["steps"]
         if self.rerun is None:
             frame = _as_frame(records[table])
@@ -142,6 +146,7 @@ class Results:
             # A run that stopped keeps an infinite loss, so no mean is taken over survivors only.
             frame = frame.set_index("step").reindex(range(steps + 1)).reset_index(names="step")
             frame["loss"] = frame["loss"].fillna(np.inf)
+            self._losses[path, self.rerun] = frame.copy()
         return frame
 
 
