@@ -12,8 +12,6 @@ RULES = {
     "s_eff_alone": "S_eff alone",
     "guess": f"{GUESS} times the rate in use",
 }
-SAFE = (1 / 6, 2)
-"""Advised over observed: above this range a rule is unsafe, and below it of little use."""
 
 
 def loads(results: Results, experiment: str) -> pd.DataFrame:

@@ -18,7 +18,7 @@ def build(results: Results) -> Plot:
     data = advice(results)
     data = data.assign(s_eff_lr=data["lr"] / data["load"])
     methods = by_setting(data, list(LINES)).groupby("method", sort=False)
-    figure, grid = panels("The largest stable learning rate", methods.ngroups)
+    figure, grid = panels("The largest stable learning rate", methods.ngroups, sharey=True)
     figure.set_size_inches(max(2.4 * methods.ngroups, 7), 3.9)
     for axes, (method, rows) in zip(grid, methods, strict=True):
         sizes = rows["batch_size"]
@@ -28,5 +28,6 @@ def build(results: Results) -> Plot:
         axes.set(title=method_name(method), xlabel="batch size", xscale="log", yscale="log")
         axes.set_xticks(sizes, map(str, sizes))
         axes.set_xticks([], minor=True)
+    grid[0].set_ylabel("learning rate")
     legend_below(figure, len(LINES), "medians and ranges over seeds")
     return Plot(figure, data)
