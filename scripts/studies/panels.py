@@ -70,7 +70,7 @@ def draw(
     for setting in settings:
         runs = setting.runs[setting.runs["step"] >= first_step]
         if measured := runs.loc[runs[kind.column].notna(), "step"].unique().tolist():
-            style = ({"marker": "o"} if len(measured) < 4 else {}) | setting.style
+            style: dict[str, Any] = ({"marker": "o"} if len(measured) < 4 else {}) | setting.style
             draw_seeds(axes, runs[runs["step"].isin(measured)], kind.column, setting.label, **style)
         if len(threshold := _threshold(kind.column, runs)):
             steps, dashes = threshold.index, _dashes(setting.style["color"])

@@ -18,7 +18,7 @@ def build(results: Results) -> Table:
     )
     data = ends.groupby(SETTING, sort=False).agg(
         seeds=("loss", "size"),
-        **{name: (name, "median") for name in ends},
+        **{name: (name, "median") for name in ends.columns},
         lowest_loss=("loss", "min"),
         highest_loss=("loss", "max"),
         highest_peak_load=("peak_load", "max"),
