@@ -18,6 +18,7 @@ def build(results: Results) -> Table:
     }
     note = (
         f"Medians (and range) over {data['seeds'].max()} seeds, at the last step. The threshold "
-        f"counts clipping, and the advised rate counts the noise too. {data['origin'].iloc[0]}"
+        f"counts clipping, and the advised rate the larger of ν and the noise in the worst "
+        f"direction. {data['origin'].iloc[0]}"
     )
     return Table("Noise and the distance to the edge", note, data, shown)

@@ -8,6 +8,7 @@ from support.specs import linear_spec, run
 from torch.func import functional_call, grad, hessian, jacrev
 from torch.nn.utils import parameters_to_vector
 
+from effsharp.errors import InputError
 from effsharp.experiments.loop.training import prepare
 from effsharp.experiments.specs.spec import RunSpec
 
@@ -86,7 +87,7 @@ def test_the_papers_decay():
 
 @pytest.mark.parametrize("rule", ["margin", "levenberg_marquardt", "decay"])
 def test_a_rule_resumes_from_its_state(rule):
-    whole, resumed = (prepared(settings(rule, period=2)) for _ in range(2))
+    whole, resumed = (prepared(settings(rule)) for _ in range(2))
     for _ in range(3):
         whole.learner.step(*whole.dataset.train)
     resumed.learner.load_state_dict(copy.deepcopy(whole.learner.state_dict()))
@@ -99,3 +100,8 @@ def test_an_exact_fit_does_not_drive_the_damping_out_of_range():
     result = run(optimizer=settings("margin", period=1), steps=100)
     assert result.status == "finished"
     assert result.records["training"]["loss"][-1] < 1e-20
+
+
+def test_a_period_that_would_do_nothing_is_refused():
+    with pytest.raises(InputError, match="period needs"):
+        prepared(settings("decay", period=2))

@@ -67,4 +67,5 @@ def test_a_branch_refuses_a_step_that_it_would_not_repeat():
     with pytest.raises(InputError, match="would miss the weight decay"):
         run(optimizer=decayed, probes={"branch": {}})
     with pytest.raises(InputError, match="has stepped"):
-        run(probes={"branch": {"every": 2}})
+        run(probes={"branch": {"at": [0]}})
+    assert run(probes={"branch": {"every": 3, "steps": 2}}).records["branch"]["step"] == [3, 6]

@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import PositiveFloat, PositiveInt
 
 from effsharp.experiments.learner import Learner, Loss, Network
-from effsharp.experiments.specs.components import Optimizer
+from effsharp.experiments.specs.components import Optimizer, Outline
 
 
 class Settings(Optimizer):
@@ -17,6 +17,11 @@ class Settings(Optimizer):
     damping: PositiveFloat = 1.0
     period: PositiveInt = 5
     """The steps between two measurements of the margin."""
+
+    def misfit(self, spec: Outline) -> str | None:
+        if self.rule != "margin" and self.period != Settings.model_fields["period"].default:
+            return "period needs `rule: margin`"
+        return None
 
     def build(self, model: Network, loss_fn: Loss, steps: int) -> Learner:
         from effsharp.experiments.optimizers._damping_rules import RULES

@@ -17,10 +17,12 @@ class Settings(PeriodicProbe):
     orders: PositiveInt = 3
     tol: float = Field(default=0.1, gt=0, lt=1)
 
+    def due_steps(self, spec: Outline) -> set[int]:
+        """Not step 0, where the optimizer has no state to branch from."""
+        return super().due_steps(spec) - {0}
+
     def misfit(self, spec: Outline) -> str | None:
-        if 0 in self.due_steps(spec):
-            return "a branch needs an optimizer that has stepped, so list its steps under `at`"
-        return None
+        return None if self.due_steps(spec) else "a branch needs an optimizer that has stepped"
 
     def attach(self, run: Run, label: str) -> Observer:
         from effsharp.monitoring.rehearsal import rehearse
