@@ -177,7 +177,8 @@ experiments:
     steps: 150
     seeds: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]
     probes:
-      sharpness: {every: 1, only: [gd, spgd]}
+      # Where only a figure reads the curve. An odd stride meets both phases of an oscillation.
+      sharpness: {<<: &for_a_curve {every: 5, at: [-1]}, only: [gd, spgd]}
       effective_sharpness: {every: 1, only: spgd}
       reruns: {only: [gd, adam, custom_kfac, cosine_gd, spgd]}
 
@@ -247,8 +248,8 @@ experiments:
     steps: 200
     seeds: [0, 1, 2, 3, 4]
     probes:
-      accuracy: {every: 5, at: [-1]}
-      sharpness: {every: 10, tol: 1e-3}
+      accuracy: {every: 10, at: [-1]}
+      sharpness: {every: 20, tol: 1e-3}
       effective_sharpness: {every: 10, tol: 1e-3, only: spgd}
 
   mnist_timed: # §5.10 and §5.14, the time-matched comparison
@@ -259,7 +260,7 @@ experiments:
     steps: 200
     seeds: [42]
     probes:
-      accuracy: {every: 1}
+      accuracy: {every: 2}
 
   approximations: # Fig. 10, §5.11
     problems: dln_main
@@ -270,7 +271,7 @@ experiments:
     steps: 150
     seeds: [0, 1, 2, 3, 4]
     probes:
-      sharpness: {every: 1}
+      sharpness: {<<: *for_a_curve, every: 3}
       reruns: {only: diagonal}
 
   scaling: # Fig. 11, Table V
@@ -625,6 +626,7 @@ experiments:
 
   cifar_final_reduced:
     <<: *reduced_size
+    priority: 1 # the longest runs of a CPU's build must not be its last
     methods:
       <<: *final_methods
       kfac: {<<: *kfac, select: *winner_reduced}

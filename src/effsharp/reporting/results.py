@@ -87,11 +87,19 @@ class Results:
 
     def records(self, experiment: str, table: str, **where: Any) -> pd.DataFrame:
         """The rows of one probe, or of `training`, beside the columns of `runs`."""
+        return self._records(experiment, table, where)
+
+    def _records(
+        self, experiment: str, table: str, where: Mapping[str, Any], steps_left: int | None = None
+    ) -> pd.DataFrame:
         runs = self.runs(experiment, **where)
         found = {p: self.table(p, table) for p in runs["run"] if table in self.file(p).records}
         if not found:
             raise MissingRunsError(f"no run of {_describe(experiment, where)} records {table!r}")
         rows = pd.concat(found, names=["run"]).reset_index(level="run")
+        if steps_left is not None:  # before the merge, which is the slow part
+            steps = rows["run"].map(dict(zip(runs["run"], runs["steps"], strict=True)))
+            rows = rows[rows["step"] == steps - steps_left]
         return runs.merge(rows, on="run", suffixes=("_setting", ""))
 
     def curves(self, experiment: str, table: str = "training", **where: Any) -> pd.DataFrame:
@@ -101,13 +109,11 @@ class Results:
 
     def final(self, experiment: str, table: str = "training", **where: Any) -> pd.DataFrame:
         """The records at θ_{T−1}, where the sharpness paper reads its final values."""
-        records = self.records(experiment, table, **where)
-        return records[records["step"] == records["steps"] - 1]
+        return self._records(experiment, table, where, steps_left=1)
 
     def at_end(self, experiment: str, table: str = "training", **where: Any) -> pd.DataFrame:
         """The records at θ_T, after the last update."""
-        records = self.records(experiment, table, **where)
-        return records[records["step"] == records["steps"]]
+        return self._records(experiment, table, where, steps_left=0)
 
     def file(self, path: str) -> Result:
         if path not in self.files:
