@@ -163,7 +163,8 @@ experiments:
     steps: 200
     seeds: [42]
     probes:
-      sharpness: {every: 1}
+      # Claims read its last value alone. An odd stride meets both phases of an oscillation.
+      sharpness: &for_a_curve {every: 3, at: [-1]}
 
   regression: # Fig. 3, Table IV, §5.14
     problems: dln_main
@@ -177,8 +178,7 @@ experiments:
     steps: 150
     seeds: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]
     probes:
-      # Where only a figure reads the curve. An odd stride meets both phases of an oscillation.
-      sharpness: {<<: &for_a_curve {every: 5, at: [-1]}, only: [gd, spgd]}
+      sharpness: {<<: *for_a_curve, every: 5, only: [gd, spgd]}
       effective_sharpness: {every: 1, only: spgd}
       reruns: {only: [gd, adam, custom_kfac, cosine_gd, spgd]}
 
@@ -260,7 +260,7 @@ experiments:
     steps: 200
     seeds: [42]
     probes:
-      accuracy: {every: 2}
+      accuracy: {every: 2, at: [195]} # a claim reads that step
 
   approximations: # Fig. 10, §5.11
     problems: dln_main
@@ -271,7 +271,7 @@ experiments:
     steps: 150
     seeds: [0, 1, 2, 3, 4]
     probes:
-      sharpness: {<<: *for_a_curve, every: 3}
+      sharpness: *for_a_curve
       reruns: {only: diagonal}
 
   scaling: # Fig. 11, Table V
