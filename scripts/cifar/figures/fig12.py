@@ -17,8 +17,10 @@ from effsharp.reporting.figures import (
 )
 from effsharp.reporting.results import Results
 from scripts.cifar.epochs import by_epoch, evaluation_set, origin
+from scripts.common.curves import corner_note
 from scripts.common.style import BOUNDS, method_style
 
+LOAD_FLOOR = 0.01
 PANELS = {
     "sharpness": ("(b) Raw sharpness, evaluation mode (the paper's)", SHARPNESS),
     "training_sharpness": ("(c) Raw sharpness, training mode", SHARPNESS),
@@ -57,7 +59,9 @@ def build(results: Results) -> Plot:
             )
     curvature[3].axhline(1, color=BLACK, linewidth=0.9)
     # A schedule takes the ratio to zero, which would flatten the other lines.
-    curvature[3].set_ylim(max(curvature[3].get_ylim()[0], 0.01), None)
+    if data["load"].min() < LOAD_FLOOR < data["load"].max():
+        curvature[3].set_ylim(bottom=LOAD_FLOOR)
+        corner_note(curvature[3], f"axis cut at {LOAD_FLOOR:g}:\ncurves go on below")
     legend_below(figure, 5)
     measured = data[data["general_bound"].notna()]
     for column, style in FISHER.items() if len(measured) else ():
