@@ -641,7 +641,7 @@ experiments:
     <<: *reduced_size
     problems: cifar_reduced_validation
     methods:
-      kfac_tuned: # γ is the winner of cifar_screen_reduced, as is η = 0.1 below
+      kfac_tuned: # η = 0.1 wins cifar_screen_reduced; rounding picks γ = 0.01 or 0.05
         <<: &unclipped {<<: *kfac, damping: 0.01, clip: null}
         lr: [0.0003, 0.001, 0.003, 0.01, 0.03]
       sgd_tuned: {<<: *sgd, lr: [0.01, 0.03, 0.1, 0.3, 1]}
@@ -654,6 +654,7 @@ experiments:
     <<: *reduced_size
     methods:
       kfac: {<<: *unclipped, lr: 0.1, clip: [1, null], period: [10, 50]}
+      kfac_damped: {<<: *unclipped, lr: 0.1, damping: 0.05} # the screen's other winner
       kfac_matched: {<<: *unclipped, lr: 0.0025} # the clipped runs' median cη
       kfac_tuned:
         <<: *unclipped

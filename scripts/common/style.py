@@ -41,6 +41,7 @@ _METHODS = {
     "kfac": ("K-FAC", PURPLE),
     "kfac_clipped": ("K-FAC, clipped", PURPLE),
     "kfac_unclipped": ("K-FAC, not clipped", RED),
+    "kfac_damped": ("K-FAC, not clipped, more damping", BLACK),
     "kfac_matched": ("K-FAC, not clipped, at the clipped runs' cη", ORANGE),
     "kfac_tuned": ("K-FAC, not clipped, tuned", GREEN),
     "sgd_tuned": ("SGD, tuned", BLUE),
