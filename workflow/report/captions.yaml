@@ -95,7 +95,8 @@ fig12: >-
 ext_kfac: >-
   S_eff uses each method's own P, on 64 training images with batch norm in training mode, and the
   threshold is (2 + 2β)/η. Above 1, a step would diverge on the local quadratic with P held fixed.
-  Clipping multiplies the step by c, so (d) is (b) times (c).
+  Clipping multiplies the step by c, so (d) is (b) times (c). K-FAC has γ = 0.01, and 0.05 with
+  "more damping".
 sgn_convergence: >-
   The gap is measured from the best point found in the ball, which is a local optimum. The upper row
   sets Theorem 1 beside it; a bound above the starting gap is vacuous. The certificate is the
