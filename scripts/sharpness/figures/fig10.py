@@ -65,5 +65,5 @@ def _note_divergence(axes: Axes, runs: pd.DataFrame) -> None:
     lost = runs[(runs["status"] == "diverged") & np.isfinite(runs["loss"])]
     if len(lost):
         peak, last = text(lost["loss"].max(), 1), lost["step"].max() + 1
-        note = f"×: where a diverging seed is last seen.\nLosses reach {peak}; by step {last} they overflow."
-        corner_note(axes, note)
+        fate = f"Losses reach {peak}; by step {last} they overflow."
+        corner_note(axes, f"×: where a diverging seed is last seen.\n{fate}")
