@@ -177,7 +177,11 @@ def test_what_may_be_a_slip_is_refused(content, message):
 
 
 @pytest.mark.parametrize("path", ["t.csv.gz", "t.xlsx", "t.parquet"])
-@pytest.mark.parametrize("content", [b"a,kind\n1,x\n", gzip.compress(b"a,kind\n1,x\n")[:-9], b""])
+@pytest.mark.parametrize(
+    "content",
+    [b"a,kind\n1,x\n", gzip.compress(b"a,kind\n1,x\n")[:-9], b""],
+    ids=["plain", "cut", "empty"],  # gzip's bytes hold the time, and workers must agree on ids
+)
 def test_a_file_that_is_not_what_its_name_says_is_refused(path, content):
     Path(path).write_bytes(content)
     with pytest.raises(InputError, match=path):
