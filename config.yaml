@@ -260,7 +260,7 @@ experiments:
     steps: 200
     seeds: [42]
     probes:
-      accuracy: {every: 2, at: [195]} # a claim reads that step
+      accuracy: {every: 1}
 
   approximations: # Fig. 10, §5.11
     problems: dln_main

@@ -25,6 +25,7 @@ from effsharp.experiments.specs.registry import available
 from effsharp.experiments.specs.spec import RunSpec
 
 REQUIRED = {
+    "adaptive_damping": {"rule": "margin", "fisher": "gauss_newton"},
     "kfac": {"damping": 1.0},
     "natural_gradient": {"damping": 1.0, "fisher": "gauss_newton"},
     "second_order": {"algorithm": "adahessian"},
@@ -44,6 +45,7 @@ def with_an_object(parameters, lr):
     return torch.optim.SGD([{"params": parameters, "share": Fraction(1)}], lr)
 """
 NAMES = available(Optimizer)
+WITHOUT_RECIPE = {"adaptive_damping"}
 
 
 @pytest.fixture(autouse=True)
@@ -118,7 +120,7 @@ def test_a_rate_is_positive_rises_to_lr_and_then_falls(schedule, warmup, steps):
     assert factors[peak:] == sorted(factors[peak:], reverse=True)
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", sorted(set(NAMES) - WITHOUT_RECIPE))
 def test_every_optimizer_takes_every_setting(name):
     plain, start, _ = stepped(name, 3)
     distance = (weights(plain) - start).norm()
@@ -205,7 +207,7 @@ def test_a_recipe_that_is_lost_in_kwargs_is_pointed_out(caplog):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_every_optimizer_resumes(name):
-    recipe = {"schedule": "cosine", "weight_decay": 0.1}
+    recipe = {} if name in WITHOUT_RECIPE else {"schedule": "cosine", "weight_decay": 0.1}
     checkpoint = Checkpoint(Path("run.pt"), "code")
     checkpoint.save(stopped := stepped(name, 3, **recipe)[0])
     stopped.learner.step(*stopped.dataset.train)
@@ -256,7 +258,10 @@ def test_every_optimizer_that_the_monitor_knows_has_a_name():
 @pytest.mark.parametrize("name", sorted(set(NAMES) - {"second_order"}))
 def test_each_can_be_measured(name):
     probes = {"effective_sharpness": {}, "stability": {}}
-    records = execute(spec_of(name, probes, schedule="cosine", weight_decay=0.1, clip=9)).records
+    recipe = (
+        {} if name in WITHOUT_RECIPE else {"schedule": "cosine", "weight_decay": 0.1, "clip": 9}
+    )
+    records = execute(spec_of(name, probes, **recipe)).records
     assert records["effective_sharpness"]["s_eff"][0] > 0
     assert records["stability"]["max_stable_lr"][0] > 0
 
@@ -307,6 +312,7 @@ def test_betas_are_one_value_unless_they_are_a_list_of_pairs():
         ("adam", {"schedule": "exponential", "final_factor": 0}, "above 0"),
         ("adam", {"milestones": [0.5]}, "needs `schedule: step`"),
         ("adam", {"betas": [0.9, 1]}, "betas"),
+        ("adaptive_damping", {"schedule": "cosine"}, "unknown key 'schedule'"),
         ("gd", {"nesterov": True}, "needs a momentum"),
         ("sgn", {"radius": 1, "weight_decay": 1}, "out of its `radius`"),
     ],
