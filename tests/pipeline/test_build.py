@@ -146,7 +146,7 @@ def test_deleted_claims_are_filled_in_again_by_any_target(built, name):
     (built.root / name).unlink()
     built.snakemake("quick")
     assert (built.root / name).read_text() == before
-    built.snakemake("all", "resnet18", "kfac")
+    built.snakemake("all", *APART)
 
 
 def test_a_choice_follows_its_rule_even_without_snakemakes_records(tmp_path):
@@ -224,7 +224,7 @@ def test_editing_an_optimizer_reruns_its_runs_and_no_others(built, monkeypatch, 
         p for p, r in built.results().items() if r["spec"]["optimizer"]["name"] == optimizer
     }
     with built.edited(f"src/effsharp/{source}", "# edited\n"):
-        stale = runs_among(built.stale("all", "resnet18"))
+        stale = runs_among(built.stale("all", *APART))
     # A dry run cannot see past a selection that is itself stale.
     monkeypatch.setenv("EFFSHARP_DATA", str(built.root / "data"))
     undecided = set()
@@ -247,7 +247,10 @@ def test_editing_sgn_reruns_its_own_runs_and_nothing_of_the_first_paper(built):
     with built.edited("src/effsharp/optim/sgn/metric.py", "# edited\n"):
         stale = built.stale()
     assert runs_among(stale)
-    assert {path for path in stale if "sgn" not in path} <= {"paper_tables/claims.csv"}
+    own = re.compile(
+        "sgn|/gauss_newton_|ext_race"
+    )  # GaussNewton shares the file, and is in the race
+    assert {path for path in stale if not own.search(path)} <= {"paper_tables/claims.csv"}
 
 
 def test_a_target_pulls_in_no_other_targets_runs(built):
