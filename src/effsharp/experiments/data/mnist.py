@@ -1,8 +1,7 @@
 """MNIST (LeCun, Cortes and Burges): a random training subset and the whole test set."""
 
-import gzip
-import math
-from typing import Any
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from pydantic import Field
 
@@ -32,30 +31,25 @@ class Settings(LabelledImages):
         return FILES
 
     def load(self) -> Dataset:
-        import numpy as np
         import torch
+        from torchvision.datasets import MNIST, utils
 
         folder = FILES.require()
-
-        def read(name: str, header: int) -> Any:
-            # In memory: torchvision would unpack to disk and read that, in twice the time.
-            content = gzip.decompress((folder / f"{name}-ubyte.gz").read_bytes())
-            return np.frombuffer(content, np.uint8, offset=header)
-
-        def labels(split: str) -> torch.Tensor:
-            return torch.tensor(read(f"{split}-labels-idx1", 8), dtype=torch.int64)
-
-        def pixels(split: str, rows: torch.Tensor) -> torch.Tensor:
-            images = read(f"{split}-images-idx3", 16).reshape(-1, math.prod(self.image_shape))
-            return torch.from_numpy(images[rows.numpy()]) / 255
-
-        train, test = labels("train"), labels("t10k")
+        # Unpacked elsewhere, as the data folder may be shared or read-only.
+        with TemporaryDirectory() as root:
+            (raw := Path(root, FILES.subfolder)).mkdir(parents=True)
+            for name in FILES.checksums:
+                utils.extract_archive(folder / name, raw)
+            train, test = MNIST(root), MNIST(root, train=False)
         order = torch.randperm(len(train))
-        subset, tested = order[self.split(train[order], self.samples)[0]], self.kept(test)
+        subset, tested = (
+            order[self.split(train.targets[order], self.samples)[0]],
+            self.kept(test.targets),
+        )
         return self.finished(
             Dataset(
-                train=(pixels("train", subset), train[subset]),
-                test=(pixels("t10k", tested), test[tested]),
+                train=(train.data[subset].flatten(1) / 255, train.targets[subset]),
+                test=(test.data[tested].flatten(1) / 255, test.targets[tested]),
                 source="MNIST",
             )
         )
