@@ -247,9 +247,8 @@ def test_editing_sgn_reruns_its_own_runs_and_nothing_of_the_first_paper(built):
     with built.edited("src/effsharp/optim/sgn/metric.py", "# edited\n"):
         stale = built.stale()
     assert runs_among(stale)
-    own = re.compile(
-        "sgn|/gauss_newton_|ext_race"
-    )  # GaussNewton shares the file, and is in the race
+    # GaussNewton shares the file, and is in the race.
+    own = re.compile("sgn|/gauss_newton_|ext_race")
     assert {path for path in stale if not own.search(path)} <= {"paper_tables/claims.csv"}
 
 

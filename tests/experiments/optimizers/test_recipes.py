@@ -61,6 +61,10 @@ def spec_of(name, probes=(), **settings):
     )
 
 
+def recipe_for(name, **recipe):
+    return {} if name in WITHOUT_RECIPE else recipe
+
+
 def weights(run):
     return parameters_to_vector(run.learner.model.parameters()).detach()
 
@@ -207,7 +211,7 @@ def test_a_recipe_that_is_lost_in_kwargs_is_pointed_out(caplog):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_every_optimizer_resumes(name):
-    recipe = {} if name in WITHOUT_RECIPE else {"schedule": "cosine", "weight_decay": 0.1}
+    recipe = recipe_for(name, schedule="cosine", weight_decay=0.1)
     checkpoint = Checkpoint(Path("run.pt"), "code")
     checkpoint.save(stopped := stepped(name, 3, **recipe)[0])
     stopped.learner.step(*stopped.dataset.train)
@@ -258,9 +262,7 @@ def test_every_optimizer_that_the_monitor_knows_has_a_name():
 @pytest.mark.parametrize("name", sorted(set(NAMES) - {"second_order"}))
 def test_each_can_be_measured(name):
     probes = {"effective_sharpness": {}, "stability": {}}
-    recipe = (
-        {} if name in WITHOUT_RECIPE else {"schedule": "cosine", "weight_decay": 0.1, "clip": 9}
-    )
+    recipe = recipe_for(name, schedule="cosine", weight_decay=0.1, clip=9)
     records = execute(spec_of(name, probes, **recipe)).records
     assert records["effective_sharpness"]["s_eff"][0] > 0
     assert records["stability"]["max_stable_lr"][0] > 0
