@@ -1,6 +1,6 @@
 """Fine-tune distilgpt2 with Hugging Face's Trainer, and monitor it with one more line.
 
-Needs `pip install effsharp[transformers]`, a 350 MB download and about 9 GB of memory.
+Needs `pip install ".[transformers]"` in a clone, a 350 MB download and about 9 GB of memory.
 """
 
 from pydoc_data.topics import topics

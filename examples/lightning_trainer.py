@@ -1,6 +1,6 @@
 """Train a classifier with Lightning, and monitor it with one more line.
 
-Needs `pip install effsharp[lightning]`.
+Needs `pip install ".[lightning]"` in a clone.
 """
 
 import lightning

@@ -1,4 +1,4 @@
-"""The monitor as a callback of Hugging Face's `Trainer`. Needs `effsharp[transformers]`."""
+"""The monitor as a callback of Hugging Face's `Trainer`. Needs the extra `transformers`."""
 
 import inspect
 from collections.abc import Mapping

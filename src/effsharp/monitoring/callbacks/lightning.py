@@ -1,4 +1,4 @@
-"""The monitor as a callback of Lightning's `Trainer`. Needs `effsharp[lightning]`."""
+"""The monitor as a callback of Lightning's `Trainer`. Needs the extra `lightning`."""
 
 import inspect
 from collections.abc import Mapping
