@@ -1,0 +1,1 @@
+"""Advice on learning rates, judged by full sweeps. Run each module with `python -m`."""

@@ -1,0 +1,115 @@
+"""Jobs that fine-tune a pretrained model, which is downloaded from huggingface.co."""
+
+import functools
+import math
+from typing import Any
+
+import peft
+import torch
+import torchvision
+import transformers
+from huggingface_hub import hf_hub_download
+from safetensors.torch import load_file
+from torch import Tensor, nn
+from torch.nn import functional
+
+from benchmarks.advice import data
+from benchmarks.advice.job import Job, job
+
+MINILM, DISTILGPT2 = "sentence-transformers/all-MiniLM-L6-v2", "distilbert/distilgpt2"
+transformers.logging.set_verbosity_error()
+transformers.logging.disable_progress_bar()
+
+
+@functools.cache
+def _tokens(name: str, text: str) -> Tensor:
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+    return torch.tensor(tokenizer(text[:60_000], add_special_tokens=False)["input_ids"])
+
+
+def _snippets(module: str) -> Tensor:
+    """Of a module's source, each after BERT's [CLS]."""
+    return functional.pad(data.windows(_tokens(MINILM, data.source(module)), 11), (1, 0), value=101)
+
+
+def _minilm(labels: int) -> nn.Module:
+    return transformers.AutoModelForSequenceClassification.from_pretrained(
+        MINILM, num_labels=labels
+    )
+
+
+def _own_loss(loss: Tensor, _: Any) -> Tensor:
+    return loss
+
+
+class _LanguageModel(nn.Module):
+    """Gives its own loss."""
+
+    def __init__(self, inner: nn.Module) -> None:
+        super().__init__()
+        self.inner = inner
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        return self.inner(tokens, labels=tokens, use_cache=False).loss
+
+
+class _Preferences(nn.Module):
+    """Gives Bradley and Terry's loss of pairs, whose first is the chosen one."""
+
+    def __init__(self, scorer: nn.Module) -> None:
+        super().__init__()
+        self.scorer = scorer
+
+    def forward(self, pairs: Tensor) -> Tensor:
+        chosen, rejected = self.scorer(pairs.flatten(0, 1)).logits.view(-1, 2).T
+        return -functional.logsigmoid(chosen - rejected).mean()
+
+
+def _language_job(model: nn.Module, text: str, steps: int) -> Job:
+    rows = data.windows(_tokens(DISTILGPT2, text), 16)
+    # The pretrained model's own loss is far below that of any constant.
+    options: Any = {"batch_size": 4, "steps": steps, "held_out": 48, "constant": math.inf}
+    return job(_LanguageModel(model), _own_loss, (rows, rows), **options)
+
+
+def minilm() -> Job:
+    """Which of four modules a snippet is from, with all weights trained."""
+    pairs = data.labelled([*map(_snippets, ["argparse", "_pydecimal", "tarfile", "pickle"])])
+
+    def loss_fn(output: Any, labels: Tensor) -> Tensor:
+        return functional.cross_entropy(output.logits, labels)
+
+    options: Any = {"batch_size": 16, "steps": 60, "held_out": 300, "constant": math.log(4)}
+    return job(_minilm(4), loss_fn, pairs, clip=1, **options)
+
+
+def distilgpt2_lora() -> Job:
+    model = transformers.AutoModelForCausalLM.from_pretrained(DISTILGPT2)
+    config = peft.LoraConfig(r=8, lora_alpha=16, target_modules=["c_attn"], fan_in_fan_out=True)
+    return _language_job(peft.get_peft_model(model, config), data.manual(), 40)
+
+
+def distilgpt2_top() -> Job:
+    """Its last two blocks."""
+    model = transformers.AutoModelForCausalLM.from_pretrained(DISTILGPT2).requires_grad_(False)
+    model.transformer.h[-2:].requires_grad_()
+    return _language_job(model, data.source("argparse"), 40)
+
+
+def minilm_preferences() -> Job:
+    """A reward model under LoRA, which is to prefer one module's snippets to another's."""
+    chosen, rejected = _snippets("inspect"), _snippets("difflib")
+    pairs = torch.stack([chosen[:900], rejected[:900]], dim=1)
+    config = peft.LoraConfig(task_type="SEQ_CLS", r=8, lora_alpha=16)
+    model = _Preferences(peft.get_peft_model(_minilm(1), config))
+    options: Any = {"batch_size": 8, "steps": 60, "held_out": 200, "constant": math.log(2)}
+    return job(model, _own_loss, (pairs, pairs), **options)
+
+
+def resnet18() -> Job:
+    """From ImageNet to CIFAR-10, with all weights trained."""
+    model = torchvision.models.resnet18()
+    model.load_state_dict(load_file(hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors")))
+    model.fc = nn.Linear(512, 10)
+    options: Any = {"batch_size": 32, "steps": 60, "held_out": 500, "constant": math.log(10)}
+    return job(model, nn.CrossEntropyLoss(), data.cifar(32), **options)

@@ -1,0 +1,175 @@
+"""Jobs that train from a random start, in seconds."""
+
+import itertools
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from benchmarks.advice import data
+from benchmarks.advice.job import Job, job
+
+ENTROPY, SQUARES = nn.CrossEntropyLoss(), nn.MSELoss()
+
+
+def _mlp(*widths: int, activation: type[nn.Module] = nn.ReLU) -> nn.Sequential:
+    layers = (
+        part for a, b in itertools.pairwise(widths) for part in (nn.Linear(a, b), activation())
+    )
+    return nn.Sequential(nn.Flatten(), *list(layers)[:-1])
+
+
+class _Transformer(nn.Module):
+    def __init__(self, length: int, width: int, blocks: int, norm_first: bool) -> None:
+        super().__init__()
+        self.symbols = nn.Embedding(data.SYMBOLS, width)
+        self.places = nn.Parameter(torch.zeros(length, width))
+        options = {"dropout": 0.0, "batch_first": True, "norm_first": norm_first}
+        self.blocks = nn.ModuleList(
+            nn.TransformerEncoderLayer(width, 2, 2 * width, **options) for _ in range(blocks)
+        )
+        self.norm = nn.LayerNorm(width) if norm_first else nn.Identity()
+        self.head = nn.Linear(width, data.SYMBOLS)
+
+    def forward(self, codes: Tensor) -> Tensor:
+        state = self.symbols(codes) + self.places
+        for block in self.blocks:
+            state = block(state, nn.Transformer.generate_square_subsequent_mask(codes.shape[1]))
+        return self.head(self.norm(state)).mT
+
+
+class _Recurrent(nn.Module):
+    def __init__(self, first: nn.Module, core: nn.RNNBase, outputs: int, is_last: bool) -> None:
+        super().__init__()
+        self.first, self.core, self.is_last = first, core, is_last
+        self.head = nn.Linear(core.hidden_size, outputs)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        states = self.core(self.first(inputs))[0]
+        return self.head(states[:, -1]) if self.is_last else self.head(states).mT
+
+
+def _next_characters(length: int) -> tuple[Tensor, Tensor]:
+    rows = data.characters(data.manual(), length + 1)
+    return rows[:, :-1], rows[:, 1:]
+
+
+def _zipf(vocabulary: int, *shape: int) -> Tensor:
+    odds = 1 / torch.arange(1.0, vocabulary + 1)
+    return torch.multinomial(odds.expand(shape[0], -1), shape[1], replacement=True)
+
+
+def mnist_mlp() -> Job:
+    return job(_mlp(784, 128, 128, 10), ENTROPY, data.mnist(), batch_size=32, steps=400)
+
+
+def friedman() -> Job:
+    """Friedman's first regression, in its own units."""
+    x = torch.rand(6000, 10)
+    a, b, c, d, e = x.T[:5]
+    y = 10 * (torch.pi * a * b).sin() + 20 * (c - 0.5) ** 2 + 10 * d + 5 * e + torch.randn(6000)
+    model = _mlp(10, 64, 64, 1, activation=nn.Tanh)
+    return job(model, SQUARES, (4 * x - 2, y[:, None]), batch_size=32, steps=600)
+
+
+def rare_words() -> Job:
+    """Bags of 12 of 1,000 words, most of which are rare."""
+    x = torch.zeros(8000, 1000).scatter_(1, _zipf(1000, 8000, 12), 1)
+    y = (x @ torch.randn(1000, 4) + torch.randn(8000, 4)).argmax(1)
+    return job(_mlp(1000, 32, 4), ENTROPY, (x, y), batch_size=32, steps=500)
+
+
+def batch_norm_cnn() -> Job:
+    blocks = (
+        nn.Sequential(nn.Conv2d(a, b, 3, 2, 1, bias=False), nn.BatchNorm2d(b), nn.ReLU())
+        for a, b in itertools.pairwise([3, 16, 32, 64])
+    )
+    model = nn.Sequential(*blocks, nn.Flatten(), nn.Linear(256, 10))
+    return job(model, ENTROPY, data.cifar(16), batch_size=32, steps=300)
+
+
+def pre_norm() -> Job:
+    model = _Transformer(16, 48, 2, norm_first=True)
+    return job(model, ENTROPY, _next_characters(16), batch_size=16, steps=300, held_out=500)
+
+
+def clipped_lstm() -> Job:
+    core = nn.LSTM(24, 64, batch_first=True)
+    model = _Recurrent(nn.Embedding(data.SYMBOLS, 24), core, data.SYMBOLS, is_last=False)
+    pairs = _next_characters(16)
+    return job(model, ENTROPY, pairs, batch_size=16, steps=300, held_out=500, clip=0.25)
+
+
+def long_summed() -> Job:
+    loss_fn = nn.CrossEntropyLoss(reduction="sum")
+    return job(_mlp(196, 64, 64, 10), loss_fn, data.mnist(14), batch_size=8, steps=3000)
+
+
+def dice() -> Job:
+    """The strokes of noisy digits, under a loss between 0 and 1."""
+
+    def loss_fn(logits: Tensor, masks: Tensor) -> Tensor:
+        p, axes = logits.sigmoid(), (1, 2, 3)
+        return (1 - (2 * (p * masks).sum(axes) + 1) / ((p + masks).sum(axes) + 1)).mean()
+
+    images = data.mnist(14)[0][:4000]
+    hidden = nn.Conv2d(1, 8, 3, padding=1), nn.ReLU(), nn.Conv2d(8, 8, 3, padding=1), nn.ReLU()
+    pairs = images + 0.3 * torch.randn_like(images), (images > 0.3).float()
+    model = nn.Sequential(*hidden, nn.Conv2d(8, 1, 1))
+    return job(model, loss_fn, pairs, batch_size=16, steps=200, held_out=500)
+
+
+def raw_pixels() -> Job:
+    """Inputs from 0 to 255."""
+    images, labels = data.mnist(14)
+    model = _mlp(196, 96, 96, 96, 10, activation=nn.GELU)
+    return job(model, ENTROPY, (255 * images, labels), batch_size=64, steps=400)
+
+
+def post_norm() -> Job:
+    model = _Transformer(12, 32, 4, norm_first=False)
+    return job(model, ENTROPY, _next_characters(12), batch_size=16, steps=300, held_out=500)
+
+
+def clipped_gru() -> Job:
+    """Digits, read row by row."""
+    model = _Recurrent(nn.Flatten(1, 2), nn.GRU(14, 48, batch_first=True), 10, is_last=True)
+    return job(model, ENTROPY, data.mnist(14), batch_size=32, steps=300, clip=1)
+
+
+def long_likelihood() -> Job:
+    """A mean and a variance, under a loss that becomes negative."""
+
+    def loss_fn(output: Tensor, y: Tensor) -> Tensor:
+        return functional.gaussian_nll_loss(output[:, 0], y, functional.softplus(output[:, 1]))
+
+    x = torch.randn(8000, 4)
+    noise = (0.05 + 0.1 * x[:, 3].abs()) * torch.randn(8000)
+    y = 0.5 * ((2 * x[:, 0]).sin() + 0.5 * x[:, 1] * x[:, 2]) + noise
+    model = _mlp(4, 48, 48, 2, activation=nn.SiLU)
+    return job(model, loss_fn, (x, y), batch_size=32, steps=2000)
+
+
+def rare_items() -> Job:
+    """Ratings from 6 of 2,000 embedded items, most of which are rare."""
+    items = _zipf(2000, 10_000, 6)
+    y = torch.randn(2000)[items].sum(1, keepdim=True) / 2 + 0.3 * torch.randn(10_000, 1)
+    model = nn.Sequential(nn.Embedding(2000, 8), *_mlp(48, 64, 1))
+    return job(model, SQUARES, (items, y), batch_size=64, steps=600)
+
+
+def error_rate() -> Job:
+    """The chance of a wrong label, which lies between 0 and 1."""
+
+    def loss_fn(logits: Tensor, labels: Tensor) -> Tensor:
+        return 1 - logits.softmax(1).gather(1, labels[:, None]).mean()
+
+    hidden = nn.Conv2d(1, 8, 3), nn.ReLU(), nn.MaxPool2d(2), nn.Conv2d(8, 16, 3), nn.ReLU()
+    model = nn.Sequential(*hidden, nn.Dropout(0.1), *_mlp(256, 10))
+    return job(model, loss_fn, data.mnist(14), batch_size=32, steps=400)
+
+
+def autoencoder() -> Job:
+    images = data.mnist(14)[0].flatten(1)
+    model = nn.Sequential(*_mlp(196, 96, 16, 96, 196), nn.Sigmoid())
+    return job(model, SQUARES, (images, images), batch_size=64, steps=500)
