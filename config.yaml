@@ -527,7 +527,7 @@ experiments:
     methods:
       sgn: {lr: 2, select: {<<: *on_linear, from: ext_tuning_sgn, over: damping}}
 
-  ext_noise: # the monitor's rule against the branch test. 512 is the full batch.
+  ext_noise: # the linear account against the branch test. 512 is the full batch.
     problems: tanh_batches
     methods:
       sgd: {name: gd, lr: 0.03}
@@ -539,7 +539,7 @@ experiments:
     steps: 300
     seeds: [0, 1, 2, 3, 4]
     probes:
-      stability: {at: [-1], tol: 1e-2, with_s_eff: true}
+      stability: {name: noise, at: [-1], tol: 1e-2}
       branch: {tol: 0.2}
 
   ext_steering_tuning: &steering_tuning # 12 constant dampings, on a seed of their own
@@ -674,7 +674,7 @@ experiments:
     steps: 160
     seeds: [0, 1, 2, 3, 4]
     probes:
-      stability: {at: [-1], samples: 256, tol: 3e-2, with_s_eff: true}
+      stability: {name: noise, at: [-1], samples: 256, tol: 3e-2}
 
   ext_noise_cifar_kfac:
     <<: *noise_cifar

@@ -59,7 +59,7 @@ class Job:
         schedule: Callable[[int], float] | None = None,
         seed: int = 0,
     ) -> Iterator[float]:
-        """Each step's loss, once the step is taken. It ends early if that is not finite."""
+        """Each step's loss, once the step is taken."""
         scheduler = torch.optim.lr_scheduler.LambdaLR(optimizer, schedule or self.schedule)
         order, (x, y) = torch.Generator().manual_seed(seed), self.train
         torch.manual_seed(seed)
@@ -73,8 +73,6 @@ class Job:
             optimizer.step()
             scheduler.step()
             yield loss.item()
-            if not loss.isfinite():
-                return
 
 
 def job(

@@ -10,6 +10,7 @@ import math
 import sys
 from dataclasses import dataclass
 from importlib import import_module
+from itertools import takewhile
 from pathlib import Path
 
 import torch
@@ -96,7 +97,9 @@ def _sweep(name: str, optimizer: str) -> None:
     rate: float | None = _FIRST_RATES[optimizer]
     while rate and len(runs) < 20:
         job, rate = build(name), float(f"{rate:.4g}")
-        curve = torch.tensor(list(job.run(job.optimizer(optimizer, rate))))
+        curve = torch.tensor(
+            list(takewhile(math.isfinite, job.run(job.optimizer(optimizer, rate))))
+        )
         sweep.losses[rate] = loss = job.held_out_loss()
         means = [_plain(part.mean().item()) for part in curve.split(job.steps // _CURVE_POINTS)]
         runs.append({"lr": rate, "loss": _plain(loss), "training_loss": means})

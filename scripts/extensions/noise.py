@@ -1,32 +1,35 @@
-"""The monitor's rule on mini-batches: its two terms, and its advice against the branch test."""
+"""The linear account of mini-batches: S_eff and the noise, against the branch test."""
+
+from typing import Any
 
 import pandas as pd
 
 from effsharp.reporting.results import Results
 
 SETTING = ["method", "batch_size"]
-GUESS = 7.3
-"""The median of observed over used rates on the development set of benchmarks/stability.py."""
-RULES = {
-    "monitor": "the monitor",
-    "s_eff_alone": "S_eff alone",
-    "guess": f"{GUESS} times the rate in use",
-}
+RULES = {"s_eff_alone": "S_eff alone", "with_noise": "S_eff and ν"}
 
 
 def loads(results: Results, experiment: str) -> pd.DataFrame:
-    """One row per run. `load` is S_eff over its threshold; `total_load`, η/η_max, adds noise."""
+    """One row per run. `load` is S_eff over its threshold; `total_load` adds the noise.
+
+    Under the momentum β, ν counts (1 + β)/(1 − β) times as much as S_eff.
+    """
     runs = results.runs(experiment).set_index("run")
     tables = {
         run: results.table(run, "stability") for run in runs.index[runs["status"] == "finished"]
     }
     measured = pd.concat(tables).groupby(level=0).last()
-    data = runs[[*SETTING, "seed", "status", "lr"]].join(
-        measured[["s_eff", "noise", "max_stable_lr"]]
-    )
+    data = runs[[*SETTING, "seed", "status", "lr"]].join(measured[["s_eff", "noise"]])
+    beta = pd.Series({run: _momentum(results.file(run).spec["optimizer"]) for run in tables})
+    total = measured["s_eff"] + measured["noise"] * (1 + beta) / (1 - beta)
     return data.assign(
-        load=measured["s_eff"] / measured["threshold"], total_load=1 - measured["margin"]
+        load=measured["s_eff"] / measured["threshold"], total_load=total / measured["threshold"]
     )
+
+
+def _momentum(optimizer: dict[str, Any]) -> float:
+    return optimizer["betas"][0] if "betas" in optimizer else optimizer.get("momentum", 0.0)
 
 
 def advice(results: Results) -> pd.DataFrame:
@@ -38,9 +41,8 @@ def advice(results: Results) -> pd.DataFrame:
     )
     return data.assign(
         observed_lr=observed,
-        monitor=data["max_stable_lr"] / observed,
         s_eff_alone=data["lr"] / data["load"] / observed,
-        guess=GUESS * data["lr"] / observed,
+        with_noise=data["lr"] / data["total_load"] / observed,
     )
 
 

@@ -18,9 +18,17 @@ LEVEL = 0.05
 NAMES = ["case", "method", "setting"]
 _DERIVED = ("checksum", "training_examples", "classes", "left_out")
 _MEASURED = ("test_loss", "accuracy", "sharpness", "s_eff", "threshold", "load", "peak_load")
+_NOT_PLOTTED = [
+    *("converged", "error", "sharpness_error", "noise_error", "validation"),
+    *("lr", "blind_loss", "response", "weight_norm"),
+]
 _SHOWN_ALWAYS = ("lr", "damping")
-_WITHOUT_NOISE = "Some mini-batch runs lack the stability probe, so their η_max leaves out noise."
-_SELF_DAMPING = "GaussNewton damps each step until the loss falls, so η > η_max foretells no spike."
+_LINEAR = (
+    "Some runs have no margin from the stability probe, so theirs is S_eff over its threshold."
+)
+_SELF_DAMPING = (
+    "GaussNewton damps each step until the loss falls, so η_max is no advice on its rate."
+)
 Spec = Mapping[str, Any]
 
 
@@ -54,17 +62,16 @@ def curves(results: Results) -> pd.DataFrame:
     """Each run's loss at every step, beside what its probes measured there.
 
     `threshold` allows for clipping. `load` is the learning rate over the largest stable one: from
-    the stability probe, or else S_eff over `threshold`.
+    the stability probe, and infinite once the run is ruined, or else S_eff over `threshold`.
     """
     runs = runs_of(results)
     frames = {path: _curve(results, path) for path in runs["run"].unique()}
     data = runs.merge(pd.concat(frames, names=["run", "step"]).reset_index(), on="run")
     data = data.reindex(columns=data.columns.union(["sharpness", "s_eff", "threshold"], sort=False))
     load = data["s_eff"] / data["threshold"]
-    if "margin" in data:
-        load = (1 - data["margin"]).where(
-            data.groupby("run")["margin"].transform("count") > 0, load
-        )
+    if "state" in data:
+        own = (1 - data["margin"]).mask(data["state"] == "ruined", np.inf)
+        load = own.where(data.groupby("run")["state"].transform("count") > 0, load)
     return data.assign(load=load)
 
 
@@ -79,11 +86,14 @@ def unpreconditioned(results: Results, data: pd.DataFrame) -> pd.Series:
 
 def caveat(results: Results) -> str:
     """Where η / η_max does not mean what it usually does."""
-    stored = (r for r in results.files.values() if r.spec["batch_size"])
-    kinds = ({probe["name"] for probe in result.spec["probes"].values()} for result in stored)
-    lacks = any("effective_sharpness" in own and "stability" not in own for own in kinds)
+    lacks = any(
+        any(probe["name"] == "effective_sharpness" for probe in result.spec["probes"].values())
+        and result.status == "finished"
+        and not any("state" in table for table in result.records.values())
+        for result in results.files.values()
+    )
     adapts = any(r.spec["optimizer"]["name"] == "gauss_newton" for r in results.files.values())
-    return " ".join([_WITHOUT_NOISE] * lacks + [_SELF_DAMPING] * adapts)
+    return " ".join([_LINEAR] * lacks + [_SELF_DAMPING] * adapts)
 
 
 def summary(data: pd.DataFrame, whole_set: bool) -> pd.DataFrame:
@@ -156,12 +166,14 @@ def _curve(results: Results, path: str) -> pd.DataFrame:
         if kind in labels and labels[kind] in results.file(path).records:
             rows = results.table(path, labels[kind]).set_index("step")
             rows = rows.rename(columns={"train": "train_loss", "test": "test_loss"})
+            if "state" not in rows:  # without it, a margin is not the rate of ruin's
+                rows = rows.drop(columns=["margin", "max_stable_lr"], errors="ignore")
             if "clip_factor" in rows:
                 rows["threshold"] /= rows["clip_factor"]
             for column in rows.columns.intersection(["sharpness", "s_eff"]):
                 rows[f"{column}_converged"] = rows["converged"]
             kept = rows.drop(
-                columns=["converged", "error", "sharpness_error", "noise_error", "validation"],
+                columns=_NOT_PLOTTED,
                 errors="ignore",
             )
             curve = curve.join(kept.drop(columns=curve.columns, errors="ignore"))

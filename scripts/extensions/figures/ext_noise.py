@@ -10,13 +10,13 @@ from scripts.extensions.noise import advice, by_setting
 LINES: dict[str, dict[str, Any]] = {
     "observed_lr": {"label": "observed by the branch test", "color": BLACK, "marker": "o"},
     "s_eff_lr": {"label": f"advised by {S_EFF} alone", "color": RED, "marker": "^"},
-    "max_stable_lr": {"label": "advised by the monitor, with noise", "color": BLUE, "marker": "s"},
+    "noisy_lr": {"label": "with the noise ν", "color": BLUE, "marker": "s"},
 }
 
 
 def build(results: Results) -> Plot:
     data = advice(results)
-    data = data.assign(s_eff_lr=data["lr"] / data["load"])
+    data = data.assign(s_eff_lr=data["lr"] / data["load"], noisy_lr=data["lr"] / data["total_load"])
     methods = by_setting(data, list(LINES)).groupby("method", sort=False)
     figure, grid = panels("The largest stable learning rate", methods.ngroups, sharey=True)
     figure.set_size_inches(max(2.4 * methods.ngroups, 7), 3.9)

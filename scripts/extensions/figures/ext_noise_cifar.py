@@ -10,7 +10,7 @@ from scripts.extensions.noise_cifar import runs_and_settings
 
 KINDS = {
     "load": (f"{S_EFF} / threshold", RED, -0.18),
-    "total_load": ("with the noise: η / advised rate", BLUE, 0.18),
+    "total_load": ("with the noise ν", BLUE, 0.18),
 }
 
 

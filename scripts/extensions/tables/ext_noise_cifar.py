@@ -13,12 +13,11 @@ def build(results: Results) -> Table:
         "Batch": data["batch_size"],
         "S_eff / threshold": with_range(data, "load"),
         "Noise ν": with_range(data, "noise"),
-        "η / advised rate": with_range(data, "total_load"),
+        "With ν": with_range(data, "total_load"),
         "Diverged": data["diverged"],
     }
     note = (
         f"Medians (and range) over {data['seeds'].max()} seeds, at the last step. The threshold "
-        f"counts clipping, and the advised rate the larger of ν and the noise in the worst "
-        f"direction. {data['origin'].iloc[0]}"
+        f"counts clipping. {data['origin'].iloc[0]}"
     )
     return Table("Noise and the distance to the edge", note, data, shown)

@@ -1,24 +1,35 @@
 """A progress line for long solves that costs short ones nothing."""
 
 import time
-from typing import Any, Self
+from contextvars import ContextVar
+from typing import Any
 
 QUIET_SECONDS = 10.0
+_WHOLE: ContextVar["Progress | None"] = ContextVar("whole", default=None)
 
 
 class Progress:
-    """Counts work on stderr once it has lasted `QUIET_SECONDS`. TQDM_DISABLE=1 silences it."""
+    """Counts work on stderr once it has lasted `QUIET_SECONDS`. TQDM_DISABLE=1 silences it.
 
-    def __init__(self, label: str, unit: str, total: int | None = None) -> None:
+    Work inside one that `is_whole` counts there, so that many short parts show as one long one.
+    """
+
+    def __init__(
+        self, label: str, unit: str, total: int | None = None, is_whole: bool = False
+    ) -> None:
+        self._is_whole = is_whole
         self._options = {"desc": label, "unit": f" {unit}", "total": total}
         self._started = time.monotonic()
         self._done = 0
         self._bar: Any = None
 
-    def __enter__(self) -> Self:
-        return self
+    def __enter__(self) -> "Progress":
+        outer = _WHOLE.get()
+        self._token = _WHOLE.set(outer or (self if self._is_whole else None))
+        return outer or self
 
     def __exit__(self, *exception: object) -> None:
+        _WHOLE.reset(self._token)
         if self._bar is not None:
             self._bar.close()
 

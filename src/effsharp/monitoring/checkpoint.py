@@ -1,17 +1,25 @@
 """Whether a model and an optimizer are stable as they stand, without training."""
 
+import math
+
 from torch import nn
 
 from effsharp.curvature.errors import require_positive
 from effsharp.curvature.preconditioners.of_optimizers import Optimizers, as_optimizers
-from effsharp.curvature.products.batches import Data
+from effsharp.curvature.products.batches import Data, as_batches
 from effsharp.curvature.products.forward import Examples
 from effsharp.curvature.products.losses import LossFunction, Reduction
-from effsharp.curvature.products.objective import Derivatives, Objective
+from effsharp.curvature.products.objective import Derivatives
 from effsharp.curvature.ranks import Group, Ranks
 from effsharp.curvature.solvers.lanczos import MAX_STEPS
-from effsharp.monitoring.assessment import BLANK_ROW, Assessor, Row
-from effsharp.monitoring.training import Training
+from effsharp.curvature.vectors import trainable
+from effsharp.monitoring.assessment import Assessor
+from effsharp.monitoring.history import Row
+from effsharp.monitoring.linear.account import Account
+from effsharp.monitoring.linear.training import Training
+from effsharp.monitoring.probe import Probe
+from effsharp.monitoring.scan import WINDOW, Window
+from effsharp.monitoring.trial import trial_window
 
 
 def stability(
@@ -23,6 +31,7 @@ def stability(
     *,
     dataset_size: int | None = None,
     clip: float | None = None,
+    eigenvalues: bool = True,
     raw_sharpness: bool = True,
     tol: float = 1e-3,
     seed: int = 0,
@@ -34,22 +43,25 @@ def stability(
 ) -> Row:
     """One row of a `Monitor`, at the present weights and with the P of the optimizer's last step.
 
-    The arguments are the monitor's. With no loop to watch, the margin needs `batch_size`, and a
-    batch is full only if `dataset_size` says so.
+    The arguments are the monitor's. With no loop to watch, a copy of the optimizer takes a few
+    steps on batches of the probe. With no history, the gain is that over ignoring the input.
     """
     with (ranks := Ranks(group)).together():
         require_positive(tol=tol)
         training = Training.stated(batch_size, dataset_size, clip, ranks.size)
         ranks.require_same(batch_size=batch_size, dataset_size=dataset_size, clip=clip)
-        assessor = Assessor(as_optimizers(optimizer), tol, max_steps, raw_sharpness)
-        objective = Objective(
-            model, loss_fn, probe_data, reduction, seed, examples, derivatives, tol, ranks=ranks
+        optimizers, data = as_optimizers(optimizer), as_batches(probe_data)
+        probe = Probe(model, loss_fn, data, reduction, seed, examples, ranks)
+        account = Account(probe, optimizers, tol, max_steps, raw_sharpness, derivatives)
+        row = Assessor(probe, optimizers).row(
+            1,  # the run is past its start
+            Window.at_rest(trainable(model)),
+            [],
+            lambda row: account.fill(row, training) if eigenvalues else math.inf,
+            lambda: trial_window(probe, optimizers, training, WINDOW),
         )
-        if batch_size is None:
-            assessor.say_once("There is no margin without batch_size=, since noise decides it too.")
-        assessor.fill(row := dict(BLANK_ROW), objective, training)
-    if assessor.lacks_a_step:
+    if account.lacks_a_step:
         raise ValueError(
             "the optimizer has no preconditioner before its first step: load its state"
         )
-    return row
+    return row | {"step": 0}

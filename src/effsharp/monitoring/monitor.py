@@ -1,41 +1,37 @@
 """Watch how close to instability a model trains."""
 
 import copy
-import math
+import functools
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from effsharp.curvature.errors import (
-    NonFiniteError,
-    require_choice,
-    require_count,
-    require_positive,
-    warn,
-)
+from effsharp.curvature.errors import require_choice, require_count, require_positive, warn
 from effsharp.curvature.preconditioners.of_optimizers import (
     Optimizers,
     as_optimizers,
     reference_rate,
+    require_any_held,
 )
 from effsharp.curvature.products.batches import Data, as_batches
-from effsharp.curvature.products.borrowing.isolation import substituted
 from effsharp.curvature.products.borrowing.shards import require_unsharded
 from effsharp.curvature.products.forward import Examples
 from effsharp.curvature.products.losses import Loss, LossFunction, Reduction
-from effsharp.curvature.products.objective import DERIVATIVES, Derivatives, Objective
+from effsharp.curvature.products.objective import DERIVATIVES, Derivatives
 from effsharp.curvature.ranks import Group, Ranks
 from effsharp.curvature.solvers.lanczos import MAX_STEPS
-from effsharp.curvature.vectors import is_distributed, local, trainable
-from effsharp.monitoring.assessment import BLANK_ROW, Assessor, Row, step_ratio
-from effsharp.monitoring.batch_watch import BatchWatch
-from effsharp.monitoring.budget import Budget
-from effsharp.monitoring.training import Training
+from effsharp.curvature.vectors import local, trainable
+from effsharp.monitoring.assessment import BLANK_ROW, Assessor
+from effsharp.monitoring.history import History, Row
+from effsharp.monitoring.linear.account import Account
+from effsharp.monitoring.linear.training import Training
+from effsharp.monitoring.pace import Pace
+from effsharp.monitoring.probe import Probe
+from effsharp.monitoring.scan import WINDOW, Window
+from effsharp.monitoring.trial import trial_window
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -47,17 +43,19 @@ _PATIENCE = 100
 class Monitor:
     """Hooks `optimizer.step`, and measures on `probe_data` at steps 0, `every`, 2 · `every`, …
 
-    The row of step t pairs H(θₜ) with the P that steps from θₜ. Its `max_stable_lr` counts the
-    momentum, the batches' noise, weight decay and clipping, and `margin` is 1 − lr/max_stable_lr.
-    Training is bit-identical with and without a monitor.
+    A row tells the run's `state`, and `max_stable_lr`, the rate that would ruin it. `margin` is
+    1 − lr/max_stable_lr. Its `s_eff` pairs H(θₜ) with the P that steps from θₜ. Training is
+    bit-identical with and without a monitor.
 
     Args:
         optimizer: One, or a list of those that share out the model's weights.
-        batch_size: The examples in one step, over all processes. By default they are counted.
-        dataset_size: The number of training examples. A batch of as many has no noise.
-        clip: The `max_norm` that the loop gives to `clip_grad_norm_`.
+        eigenvalues: Without them a row takes a few forward passes. With "spare", they come when
+            `budget` has time left over.
         budget: Skip rows so that measuring takes about this fraction of the training time.
-        callback: Called with each new row, a flat dict of numbers.
+        batch_size: For `noise`: the examples in one step, over all processes.
+        dataset_size: For `noise`: the number of training examples.
+        clip: For `threshold`: the `max_norm` that the loop gives to `clip_grad_norm_`.
+        callback: Called with each new row, a flat dict.
         raw_sharpness: Whether to solve for λ_max(H) too, where that takes a solve of its own.
         group: A process group whose ranks all make a monitor, each with its shard of the probe.
         tol, seed, reduction, examples, derivatives, max_steps: As for `effective_sharpness`.
@@ -65,7 +63,7 @@ class Monitor:
     Attributes:
         rows: The rows so far.
         step: The number of the next optimizer step. Set it, or load a state, when resuming a run.
-        training: What has been stated of the loop.
+        training, pace: What has been stated of the loop, and when rows come.
     """
 
     def __init__(
@@ -76,6 +74,7 @@ class Monitor:
         optimizer: Optimizers,
         every: int = 10,
         *,
+        eigenvalues: bool | Literal["spare"] = True,
         batch_size: int | None = None,
         dataset_size: int | None = None,
         clip: float | None = None,
@@ -92,34 +91,37 @@ class Monitor:
     ) -> None:
         self._ranks = ranks = Ranks(group)
         with ranks.together():
-            require_count(every=every, max_steps=max_steps)
+            require_count(max_steps=max_steps)
             require_positive(tol=tol)
             require_choice("derivatives", derivatives, DERIVATIVES)
             Loss(loss_fn, reduction)  # a bad loss is refused here, not in the middle of training
+            if eigenvalues not in (True, False) and (eigenvalues != "spare" or budget is None):
+                raise ValueError(
+                    f"eigenvalues must be True, False, or 'spare' with a budget: {eigenvalues!r}"
+                )
             if group is None:
                 require_unsharded(model)
-            self._replicas = 1 if group else _replicas(model)
-            parts = ranks.size * self._replicas
+            parts = ranks.size if group else _replicas(model)
             self.training = Training.stated(batch_size, dataset_size, clip, parts)
-            self._optimizers, self._budget = as_optimizers(optimizer), Budget(budget)
+            self._optimizers, self.pace = as_optimizers(optimizer), Pace(every, budget)
             data = as_batches(probe_data)
-            ranks.require_same(every=every, budget=budget, raw_sharpness=raw_sharpness, clip=clip)
-            ranks.require_same(batch_size=batch_size, dataset_size=dataset_size)
-        self._objective = lambda: Objective(
-            model, loss_fn, data, reduction, seed, examples, derivatives, tol, ranks=ranks
-        )
-        self._model, self._every, self._callback = model, every, callback
-        self._assessor = Assessor(self._optimizers, tol, max_steps, raw_sharpness)
-        self._weights: list[tuple[Tensor, Tensor]] = []
+            ranks.require_same(every=every, budget=budget, eigenvalues=eigenvalues, clip=clip)
+            ranks.require_same(batch_size=batch_size, dataset_size=dataset_size, seed=seed)
+            ranks.require_same(raw_sharpness=raw_sharpness)
+        # Forward passes alone need no float32 copy of weights that are narrower.
+        dtype = torch.float32 if eigenvalues else min(_dtypes(model), key=lambda t: t.itemsize)
+        probe = Probe(model, loss_fn, data, reduction, seed, examples, ranks, dtype)
+        self._model, self._eigenvalues, self._callback = model, eigenvalues, callback
+        self._assessor = Assessor(probe, self._optimizers)
+        self._account = Account(probe, self._optimizers, tol, max_steps, raw_sharpness, derivatives)
+        self._window: Window | None = None
+        self._before: list[tuple[Tensor, Tensor]] = []
         self._stepping: set[Optimizer] = set()
         self._stepped: set[Optimizer] = set()
-        self._is_late, self._gradient_squares = False, (math.nan, 0.0)
-        self._affordable_from: float = 0
-        self._partial_steps = 0
+        self._due, self._partial_steps, self._has_warned = 0, 0, False
         self._layers: list[tuple[int, str, float]] = []
         self.rows: list[Row] = []
         self.step = 0
-        self._watch = BatchWatch(model, self._is_watching)
         self._hooks = [each.register_step_pre_hook(self._before_step) for each in self._optimizers]
         self._hooks += (each.register_step_post_hook(self._after_step) for each in self._optimizers)
 
@@ -133,9 +135,8 @@ class Monitor:
         """Stop measuring. The rows stay."""
         for hook in self._hooks:
             hook.remove()
-        self._watch.close()
-        self._weights.clear()
-        self._assessor.forget()
+        self._window, self._before = None, []
+        self._account.forget()
 
     def state_dict(self) -> dict[str, Any]:
         """The step, the rows and the layers' shares, as plain numbers and text."""
@@ -144,11 +145,18 @@ class Monitor:
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self.step, self.rows = state["step"], [BLANK_ROW | row for row in state["rows"]]
         self._layers = list(map(tuple, state["layers"]))
+        self._assessor.history, self._window = History(self.rows), None
+        self._has_warned = any(row["state"] == "ruined" for row in self.rows)
+
+    @property
+    def shares(self) -> dict[str, float]:
+        """The latest row's part of `layers()`."""
+        return dict(self._account.shares)
 
     def to_frame(self) -> "DataFrame":
         from pandas import DataFrame
 
-        return DataFrame(self.rows, columns=list(BLANK_ROW))
+        return DataFrame(self.rows) if self.rows else DataFrame(columns=list(BLANK_ROW))
 
     def layers(self) -> "DataFrame":
         """Each layer's `share` of the top mode, P⁻¹H's or else H's. They sum to 1 in each step."""
@@ -157,56 +165,28 @@ class Monitor:
         return DataFrame(self._layers, columns=["step", "layer", "share"])
 
     def plot(self) -> "Figure":
-        """The loss, the curvature, the learning rate beside its limit, and the layers' shares."""
+        """The loss and the state, the rate beside its limit, and the curvature if it is there."""
         from effsharp.monitoring.plot import plot_rows
 
         return plot_rows(self.to_frame(), self.layers())
 
-    def _is_due(self, step: int) -> bool:
-        return (self._is_late or step % self._every == 0) and step >= self._affordable_from
-
-    def _is_watching(self) -> bool:
-        return self._is_due(self.step) or self._is_due(self.step + 1)
-
-    def _before_step(self, optimizer: Optimizer, args: Any, kwargs: Any) -> tuple[Any, Any]:
-        if optimizer in self._stepped:  # another has sat this step out, so measure the next
-            self._is_late = self._is_due(self.step)
+    def _before_step(self, optimizer: Optimizer, *_: object) -> None:
+        if optimizer in self._stepped:  # another has sat this step out, so a row waits for the next
             self._end_step()
             self._partial_steps += 1
             if self._partial_steps == _PATIENCE:
                 warn("Monitor has no rows while one of its optimizers does not step")
         self._stepping.add(optimizer)
-        if self._stepped or not self._is_due(self.step):
-            return args, kwargs
-        # The P that steps from θₜ exists only after the step, so θₜ is kept until then.
-        with self._ranks.together():
-            self._weights = [(p, p.detach().clone()) for p in trainable(self._model)]
-        if self.training.clip is None:
-            return args, kwargs
-        self._note_clipping()
-        # A closure makes the gradient inside the step.
-        args = (*args[:1], *map(self._noting_clipping, args[1:2]), *args[2:])
-        return args, {
-            k: self._noting_clipping(v) if k == "closure" else v for k, v in kwargs.items()
-        }
-
-    def _noting_clipping(self, closure: Any) -> Any:
-        def noting() -> Any:
-            loss = closure()
-            self._note_clipping()
-            return loss
-
-        return noting if callable(closure) else closure
-
-    def _note_clipping(self) -> None:
-        gradients = [p.grad for p in self._model.parameters() if p.grad is not None]
-        whole, shards = (
-            torch.nn.utils.get_total_norm(
-                [local(g) for g in gradients if is_distributed(g) == kind]
-            )
-            for kind in (False, True)
-        )
-        self._gradient_squares = whole.item() ** 2, shards.item() ** 2
+        if self._stepped:
+            return
+        if self._window is None and (due := self.pace.next_row(self.step)) - self.step < WINDOW:
+            with self._ranks.together():
+                if self._ranks.each(self.pace.allows_a_row(due))[0]:
+                    self._window, self._due = Window.opened(trainable(self._model)), due
+        if self._window is not None and self.step >= self._due:
+            # The P that steps from θₜ exists only after the step, so θₜ is kept until then.
+            with self._ranks.together():
+                self._before = [(p, local(p).detach().clone()) for p in trainable(self._model)]
 
     def _after_step(self, optimizer: Optimizer, *_: object) -> None:
         if optimizer not in self._stepping:  # a subclass's step has called its parent's
@@ -215,65 +195,56 @@ class Monitor:
         if getattr(optimizer, "found_inf", 0):  # GradScaler has told a fused optimizer to skip
             return
         self._stepped.add(optimizer)
-        if len(self._stepped) == len(self._optimizers):
-            step, weights, self._is_late = self.step, self._weights, False
-            self._watch.end_step()
-            self._end_step()
-            if weights:
-                self._add_row(step, weights)
-                self._budget.spend()
-                self._affordable_from = math.inf if self._budget.share else 0
-            self._partial_steps = 0
-            # Decided a step ahead, so that the batch before a row is seen too.
-            is_waiting = self._affordable_from == math.inf and (self.step + 1) % self._every == 0
-            if is_waiting and self._ranks.each(self._budget.allows_a_row)[0]:
-                self._affordable_from = self.step + 1
+        if len(self._stepped) < len(self._optimizers):
+            return
+        step, window, before, self._partial_steps = self.step, self._window, self._before, 0
+        self._end_step()
+        if window is None or not before:
+            return
+        # A trial on a copy would take more memory than waiting for a warm-up to leave 0.
+        if self._eigenvalues is True or self.rows or any(window.rates):
+            self._window = None
+            self._add_row(step, window, before)
 
     def _end_step(self) -> None:
-        self.step, self._weights, self._stepped = self.step + 1, [], set()
-        self._budget.earn()
+        if self._window is not None:
+            self._window.add_step(reference_rate(self._optimizers))
+        self.step, self._before, self._stepped = self.step + 1, [], set()
+        self.pace.earn()
 
-    def _add_row(self, step: int, weights: list[tuple[Tensor, Tensor]]) -> None:
-        row = BLANK_ROW | {"step": step, "lr": reference_rate(self._optimizers)}
-        try:
-            with self._ranks.together(), ExitStack() as stack:
-                moves = [p.detach() - before for p, before in weights]
-                stack.enter_context(substituted(weights))
-                objective = self._objective()
-                with objective.isolation:
-                    taken, moves = objective.layout.flatten(moves), []
-                    row["step_ratio"] = step_ratio(objective, taken)
-                    del taken
-                self._assessor.fill(row, objective, self._training(objective))
-            self._layers += ((step, *share) for share in self._assessor.shares.items())
-        except NonFiniteError as error:
-            # Whether to go on after divergence is for the training loop to decide.
-            warn(f"Monitor has no measurement: {error}", RuntimeWarning)
+    def _add_row(self, step: int, window: Window, before: list[tuple[Tensor, Tensor]]) -> None:
+        assessor, curvature, trial = self._assessor, None, None
+        with self._ranks.together():
+            held = (p for each in self._optimizers for g in each.param_groups for p in g["params"])
+            require_any_held(window.weights, held)
+            has_time = self._eigenvalues and self._ranks.each(self.pace.allows_eigenvalues)[0]
+            if self._eigenvalues is True or has_time:
+                after = [local(p).detach() for p, _ in before]
+                curvature = functools.partial(
+                    self._account.fill, training=self.training, after=after
+                )
+                trial = functools.partial(
+                    trial_window, assessor.probe, self._optimizers, self.training, 1
+                )
+            self._account.shares = {}
+            row = assessor.row(step, window, before, curvature, trial)
+        self._layers += ((step, *share) for share in self._account.shares.items())
         self.rows.append(row)
         with self._ranks.together():
             if self._callback is not None:
                 self._callback(dict(row))
+        self.pace.spend(curvature is not None)
+        if row["state"] == "ruined" and assessor.harm and not self._has_warned:
+            self._has_warned = True
+            # Whether to go on is for the training loop to decide.
+            warn(assessor.history.alarm(assessor.harm), RuntimeWarning)
 
-    def _training(self, probe: Objective) -> Training:
-        stated, (seen, is_full) = self.training, self._watch.batch(probe)
-        size = self._ranks.sum(stated.batch_size) / self._ranks.size  # trainers state estimates
-        size = seen * self._replicas if math.isnan(size) else size
-        if math.isnan(size):
-            self._assessor.say_once(
-                "There is no margin, as the training batch size cannot be seen from the calls of "
-                "the model. Pass batch_size= to Monitor, or the very module that the loop calls."
-            )
-        is_full &= size >= seen and math.isinf(stated.dataset_size)
-        # Clipping leaves the gradient with the norm `clip`, up to rounding.
-        whole, shards = self._gradient_squares
-        length = math.sqrt(self._ranks.each(whole)[0] + self._ranks.sum(shards))
-        is_clipped = math.isclose(length, stated.clip or math.nan, rel_tol=0.01)
-        clip = stated.clip if is_clipped else None
-        total = size if is_full else stated.dataset_size
-        return replace(stated, batch_size=size, dataset_size=total, clip=clip)
+
+def _dtypes(model: nn.Module) -> list[torch.dtype]:
+    return [torch.float32, *(p.dtype for p in model.parameters() if p.is_floating_point())]
 
 
 def _replicas(model: nn.Module) -> int:
-    """The ranks of a DDP model, each of which is taken to have a batch like this one's."""
+    """The ranks of a DDP model, among which a batch is shared."""
     wrappers = (m for m in model.modules() if isinstance(m, nn.parallel.DistributedDataParallel))
     return next((wrapper.process_group.size() for wrapper in wrappers), 1)

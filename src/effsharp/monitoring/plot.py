@@ -9,28 +9,27 @@ from pandas import DataFrame
 
 _PANELS = {
     "loss": "probe loss",
-    "sharpness": r"$\lambda_{\max}(H)$",
-    "s_eff": r"$\lambda_{\max}(P^{-1}H)$",
     "max_stable_lr": "learning rate",
-    "step_ratio": "step ratio",
+    "s_eff": r"$\lambda_{\max}(P^{-1}H)$",
+    "sharpness": r"$\lambda_{\max}(H)$",
 }
+_MARKS = {"spiking": "^", "ruined": "x"}
 _BLUE, _VERMILION, _GREY = "#0072B2", "#D55E00", "#CCCCCC"
 _LAYER_COLORS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9")
 
 
 def plot_rows(frame: DataFrame, layers: DataFrame) -> Figure:
-    if layers.empty:
+    if frame.empty:
         raise ValueError("the monitor has measured nothing yet")
-    columns = [name for name in _PANELS if frame[name].notna().any()]
-    if "max_stable_lr" in columns and "step_ratio" in columns:  # which stands in for a margin
-        columns.remove("step_ratio")
-    count = len(columns) + 1
+    columns = [*_PANELS][:2] + [name for name in [*_PANELS][2:] if frame[name].notna().any()]
+    count = len(columns) + (not layers.empty)
     figure, axes = pyplot.subplots(
         count, sharex=True, figsize=(7.5, 0.5 + 1.7 * count), layout="constrained"
     )
     for panel, name in zip(axes, columns, strict=False):
-        _draw(panel, name, frame)
-    _draw_layers(axes[-1], layers)
+        _draw(panel, name, frame if name in [*_PANELS][:2] else frame[frame["products"] > 0])
+    if not layers.empty:
+        _draw_layers(axes[-1], layers)
     for panel in axes:
         if len(panel.get_legend_handles_labels()[0]) > 1:
             panel.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize="small")
@@ -40,18 +39,21 @@ def plot_rows(frame: DataFrame, layers: DataFrame) -> Figure:
 
 
 def _draw(panel: Axes, name: str, frame: DataFrame) -> None:
-    steps = frame["step"]
+    steps, top = frame["step"], frame["loss"][np.isfinite(frame["loss"])].max()
     if name == "max_stable_lr":
         panel.plot(steps, frame["lr"], ".-", color=_BLUE, label="in use")
-        panel.plot(steps, frame[name], "--", color=_VERMILION, label="largest stable")
+        panel.plot(steps, frame[name], ".--", color=_VERMILION, label="would ruin the run")
     else:
         panel.plot(steps, frame[name], ".-", color=_BLUE, label="measured")
     if name == "s_eff":
         panel.plot(steps, frame["threshold"], "--", color=_VERMILION, label="full-batch threshold")
         if len(doubtful := frame[~frame["converged"]].dropna(subset="s_eff")):
             panel.plot(doubtful["step"], doubtful["s_eff"], "kx", label="not converged")
-    if name == "step_ratio":
-        panel.plot(steps, np.full(len(steps), 2.0), "--", color=_VERMILION, label="the loss rises")
+    for state, mark in _MARKS.items() if name == "loss" else ():
+        if len(rows := frame[frame["state"] == state]):
+            # A loss that is not finite is marked as high as the highest that is.
+            heights = rows["loss"].where(np.isfinite(rows["loss"]), top)
+            panel.plot(rows["step"], heights, mark, color=_VERMILION, label=state)
     panel.set_ylabel(_PANELS[name])
     panel.grid(alpha=0.3)
     values = np.concatenate([np.asarray(line.get_ydata(), float) for line in panel.lines])

@@ -1,14 +1,10 @@
 """The branch test: find the largest stable learning rate by trying rates on copies."""
 
-import copy
-import inspect
 import itertools
 import math
-from collections import OrderedDict
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -32,6 +28,7 @@ from effsharp.curvature.ranks import ALONE
 from effsharp.curvature.solvers.lanczos import private_generator
 from effsharp.curvature.vectors import trainable
 from effsharp.monitoring.pool import Pool
+from effsharp.monitoring.trial import take_step, twin
 
 _PROBE_EXAMPLES = 256
 _STRIDE = 4.0
@@ -171,7 +168,9 @@ class _Branch:
         isolation = Isolation(self.roots, self.loss.device, torch.float32, copies_weights=True)
         with isolation:
             shared = [*isolation.weights, *(m for root in self.roots for m in root.modules())]
-            twins = [_twin(each, shared, factor) for each in self.optimizers]
+            twins = [twin(each, shared) for each in self.optimizers]
+            for group in (group for each in twins for group in each.param_groups):
+                group["lr"] = group["lr"] * factor
             if not 0 < (start := self._probe_loss(isolation)) < math.inf:
                 raise ValueError(f"a spike doubles the loss, which must be positive but is {start}")
             isolation.reseed(seed)
@@ -195,17 +194,7 @@ class _Branch:
                 torch.nn.utils.clip_grad_norm_(self.weights, self.clip)
             return loss
 
-        needs = {each: _required_arguments(each.step) for each in twins}
-        if 0 in needs.values():
-            closure()
-        for each, count in needs.items():
-            arguments: list[Any] = [closure] * count
-            if count == 2:
-                if len(batches) > 1:
-                    raise ValueError(f"{type(each).__name__} needs examples that have one shape")
-                batch = batches[0].copy(self.loss.device, torch.float32)
-                arguments = [batch.inputs, batch.target]
-            each.step(*arguments)
+        take_step(twins, closure, batches)
 
     def _probe_loss(self, isolation: Isolation) -> float:
         isolation.copy_tensors(state := isolation.state())
@@ -214,29 +203,3 @@ class _Branch:
             loss = self.loss(self.probe).item()
         restore(state)
         return loss
-
-
-def _twin(optimizer: Optimizer, shared: list[Any], factor: float) -> Optimizer:
-    """With copies of its state and no hooks. `deepcopy` would drop a subclass's attributes."""
-    # A scheduler puts a `step` on the instance, which is bound to the original.
-    own: dict[str, Any] = {
-        name: OrderedDict() if name.endswith("_hooks") else value
-        for name, value in vars(optimizer).items()
-        if name != "step"
-    }
-    twin = object.__new__(type(optimizer))
-    vars(twin).update(copy.deepcopy(own, {id(optimizer): twin} | {id(x): x for x in shared}))
-    for group in twin.param_groups:
-        group["lr"] = group["lr"] * factor
-    if hasattr(twin, "train"):  # a schedule-free optimizer is saved in evaluation mode
-        twin.train()
-    return twin
-
-
-def _required_arguments(function: Callable[..., Any]) -> int:
-    """None for most steps, a closure for L-BFGS, and a batch's inputs and target for ours."""
-    parameters = inspect.signature(function).parameters.values()
-    return sum(
-        (p.default is p.empty or p.name == "y") and p.kind is p.POSITIONAL_OR_KEYWORD
-        for p in parameters
-    )

@@ -105,10 +105,10 @@ class Stepping:
 
     @property
     def is_adaptive(self) -> bool:
-        """Whether P responds to the gradients, as that of any optimizer but SGD does."""
+        """Whether P may respond to the gradients. One that is made of plain numbers does not."""
         return any(
-            part.rule.inverse is not StepRule.inverse
-            or isinstance(part.optimizer, PreconditionedOptimizer)
+            isinstance(part.optimizer, PreconditionedOptimizer)
+            or not all(isinstance(part.rule.inverse(p), float | int) for p in part.group["params"])
             for part in self.parts
         )
 

@@ -146,13 +146,7 @@ class Passes:
 
     def batches(self) -> Generator[Batch, None, None]:
         """One pass over the data, the same every time. Use inside `isolation`."""
-        return frozen_batches(self.data, self.isolation, self.seed + _RANK_STRIDE * self.ranks.rank)
-
-    def is_random(self) -> bool:
-        """Whether another seed gives another loss on the same batches, as dropout does."""
-        with self.isolation:
-            other = self.on(list(self.batches()), self.seed + 1)
-        return abs(other.value() - self._value) > 100 * self.loss_rounding
+        return frozen_batches(self.data, self.isolation, self.seed, self.ranks.rank)
 
     def twin(self) -> "Passes":
         """The same function with no graph kept, and without whatever a subclass adds."""
@@ -369,10 +363,10 @@ class Passes:
 
 
 def frozen_batches(
-    data: Iterable[Any], isolation: Isolation, seed: int
+    data: Iterable[Any], isolation: Isolation, seed: int, rank: int = 0
 ) -> Generator[Batch, None, None]:
     """With shuffling, augmentation and the model's own draws a function of `seed`."""
-    seeds = itertools.count(_SEED_OFFSET + _SEED_STRIDE * seed)
+    seeds = itertools.count(_SEED_OFFSET + _SEED_STRIDE * (seed + _RANK_STRIDE * rank))
     isolation.reseed(next(seeds))
     with generators_rewound(None if isinstance(data, list | tuple) else data):
         for item in data:

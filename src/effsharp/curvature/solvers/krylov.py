@@ -26,7 +26,8 @@ class Krylov:
 
     C is symmetric in exact arithmetic. Its lower triangle gives the Ritz pairs. What the upper
     triangle adds is evidence of rounding or of an inexact operator, and counts in their errors.
-    `scale` is the size of the locked eigenvalues, whose rounding is in every product too.
+    `scale` is the size of the locked eigenvalues, whose rounding is in every product too. `most`
+    sets the number of vectors.
     """
 
     def __init__(
@@ -36,13 +37,14 @@ class Krylov:
         wanted: int,
         locked: Sequence[VectorAndDual],
         scale: float,
+        most: int | None = None,
     ) -> None:
         self._pencil, self._locked, self._scale = pencil, locked, scale
         self._layout = layout = pencil.layout
         size, device, self._dimension = layout.size, layout.device, layout.dimension - len(locked)
         weight_bytes = pencil.dtype.itemsize * (1 if pencil.metric is None else 2)
         affordable = min(BASIS_BYTES // (weight_bytes * layout.dimension), MAX_BASIS + 2 * wanted)
-        self.capacity = min(max(affordable, wanted + wanted // 2 + 7), self._dimension)
+        self.capacity = min(most or max(affordable, wanted + wanted // 2 + 7), self._dimension)
         require_memory(
             (self.capacity + wanted + 2) * weight_bytes * size,
             device,

@@ -51,6 +51,8 @@ class Lanczos:
     seed: int = 0
     max_steps: int = MAX_STEPS
     floor: float = 0.0
+    basis: int | None = None
+    """The vectors to hold, where memory counts for more than products."""
 
     def __post_init__(self) -> None:
         require_positive(tol=self.tol)
@@ -60,8 +62,8 @@ class Lanczos:
     def extreme(self, end: End, start: Tensor | None = None) -> Eigenpair:
         """The eigenpair at one end. `start` is an earlier eigenvector in weight coordinates."""
         self.pencil.begin(self.tol)
-        first = self.first_dual(private_generator(self.seed), start)
-        return self.run(first, "cold" if start is None else "warm", end)[0]
+        kind: Start = "cold" if start is None else "warm"
+        return self.run(self.first_dual(private_generator(self.seed), start), kind, end)[0]
 
     def several(self, end: End, count: int) -> list[Eigenpair]:
         """The `count` outermost eigenpairs, from the outside in, with their multiplicities."""
@@ -89,7 +91,9 @@ class Lanczos:
     ) -> list[Eigenpair]:
         """Converge `count` pairs from the dual vector `first`. Runners-up come as they are."""
         scale = max((abs(pair.value) for pair in locked), default=0.0)
-        krylov = Krylov(self.pencil, first, count, [pair.vectors for pair in locked], scale)
+        vectors = [pair.vectors for pair in locked]
+        krylov = Krylov(self.pencil, first, count, vectors, scale, self.basis)
+        del first
         doubt = None
         with Progress("Lanczos", "steps") as progress:
             for step in range(1, self.max_steps + 1):

@@ -1,47 +1,107 @@
-"""The monitor's margin at θ_t: it counts the batches' noise, weight decay and clipping."""
+"""The monitor's row at θ_t: the run's state, and the rate that would ruin it."""
 
+from __future__ import annotations
+
+import math
 from collections.abc import Iterator
-from typing import Literal
+from typing import TYPE_CHECKING, Any
 
 from effsharp.experiments.loop.state import Observer, Row, Run
 from effsharp.experiments.probes._after_update import AfterUpdate
+from effsharp.experiments.probes.noise import fill_account, probe_on
 from effsharp.experiments.specs.components import CurvatureProbe
 
-_COLUMNS = ("margin", "max_stable_lr", "noise", "noise_error", "converged")
-_S_EFF_COLUMNS = ("s_eff", "threshold", "lr")
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from effsharp.monitoring.scan import Window
+
+_COLUMNS = (
+    *("loss", "state", "lr", "max_stable_lr", "margin", "suspect"),
+    *("blind_loss", "response", "weight_norm", "noise", "noise_error", "converged"),
+)
 
 
 class Settings(CurvatureProbe):
+    revision = 2
     implied: bool = False
     """Set where a study gets this probe unasked. It then stays out of the run's hash."""
     with_s_eff: bool = False
-    """Also record S_eff, its threshold after clipping, and the rate, at no further cost."""
+    """Also record S_eff, and its threshold after clipping, at no further cost."""
 
     @property
     def is_hashed(self) -> bool:
         return not self.implied
 
     def attach(self, run: Run, label: str) -> Observer:
-        from effsharp.curvature.products.objective import Objective
-        from effsharp.curvature.solvers.lanczos import MAX_STEPS
         from effsharp.monitoring.assessment import BLANK_ROW, Assessor
-        from effsharp.monitoring.training import Training
+        from effsharp.monitoring.history import History
 
-        size, learner = len(run.dataset.train[0]), run.learner
-        reduction: Literal["sum"] | None = "sum" if run.spec.loss == "half_squares" else None
+        # One sample throughout, as rows are compared with each other.
+        data = run.batches.sample(0, self.samples) if self.samples else run.dataset.train
+        history = History(BLANK_ROW | dict(row) for row in run.records.get(label, []))
+        assessor = Assessor(probe_on(run, data), [run.learner.optimizer], history)
 
         def measure() -> Iterator[Row]:
-            # An optimizer that clips by itself tells the assessor so.
-            factor = learner.clip_factor() if learner.clip else None
-            training = Training(run.spec.batch_size or size, size, clip_factor=factor)
-            objective = Objective(*run.objective(self.samples), reduction, tol=self.tol)
-            row = BLANK_ROW | {"step": run.step}
-            # A new one each time, so that a resumed run has the same rows.
-            Assessor([learner.optimizer], self.tol, MAX_STEPS, False).fill(row, objective, training)
-            if learner.decay:  # which the optimizer does not know of
-                decay = learner.decay / learner.slowing()
-                row["max_stable_lr"] = 1 / (1 / row["max_stable_lr"] + decay / 2)
-                row["margin"] = 1 - learner.last_lr / row["max_stable_lr"]
-            yield {name: row[name] for name in _COLUMNS + _S_EFF_COLUMNS * self.with_s_eff}
+            row = assessor.row(run.step, watch.window(), [], lambda row: self._limit(row, run))
+            names = _COLUMNS + ("s_eff", "threshold") * self.with_s_eff
+            yield {name: row[name] for name in names}
 
-        return AfterUpdate(run, label, self, measure, self.mode == "train")
+        return (watch := _Watch(run, label, self, measure, self.mode == "train"))
+
+    def _limit(self, row: dict[str, Any], run: Run) -> float:
+        """The linear one. Where S_eff alone decides it, that has just been measured."""
+        from effsharp.curvature.preconditioners.of_optimizers import Stepping
+
+        spec = run.spec
+        if not spec.optimizer.has_preconditioner:
+            return math.inf
+        if not self.implied or spec.batch_size or getattr(spec.optimizer, "weight_decay", 0):
+            return fill_account(row, run, self)
+        label = next(k for k, probe in spec.probes.items() if probe.name == "effective_sharpness")
+        found: Any = run.records[label][-1]
+        load = found.get("s_eff", 0) * found.get("clip_factor", 1) / found.get("threshold", 1)
+        row.update(noise=0.0, noise_error=0.0, converged=found["converged"])
+        is_fixed = not Stepping(run.learner.optimizer).is_adaptive
+        return row["lr"] / load if load > 0 and is_fixed else math.inf
+
+
+class _Watch(AfterUpdate):
+    """Keeps the weights of a few steps before each row, where a checkpoint keeps them too."""
+
+    def __post_init__(self) -> None:
+        from effsharp.monitoring.scan import WINDOW
+
+        super().__post_init__()
+        self._watched = {step - back for step in self.due for back in range(WINDOW)}
+        self._kept, self._rates_key = self.run.probe_state, f"{self.label}.rates"
+
+    def is_due(self, step: int) -> bool:
+        return step in self._watched
+
+    def before_update(self, step: int) -> None:
+        import torch
+
+        if self.label not in self._kept:
+            self._kept[self.label] = torch.cat([p.detach().flatten() for p in self._weights()])
+            self._kept[self._rates_key] = torch.zeros(0, dtype=torch.float64)
+        rates = self._kept[self._rates_key]
+        rate = rates.new_tensor([self.run.learner.optimizer.param_groups[0]["lr"]])
+        self._kept[self._rates_key] = torch.cat([rates, rate])
+        if step in self.due:
+            super().before_update(step)
+
+    def after_update(self, step: int) -> None:
+        if step in self.due:
+            self._end = [p.detach() for p in self._weights()]
+            super().after_update(step)
+
+    def window(self) -> Window:
+        from effsharp.curvature.vectors import Layout
+        from effsharp.monitoring.scan import Window
+
+        start = Layout(weights := self._weights()).split(self._kept.pop(self.label))
+        return Window(weights, start, self._end, self._kept.pop(self._rates_key).tolist())
+
+    def _weights(self) -> list[Tensor]:
+        return [p for p in self.run.learner.model.parameters() if p.requires_grad]

@@ -129,7 +129,7 @@ def _cells(
                     optimizers = [optimizer.for_study() for optimizer in optimizers]
                 own = probes[method] | _default_probes(experiment, probes, steps, optimizers[0])
                 if not experiment.problems:
-                    own |= _implied_stability(own, batch_size, optimizers)
+                    own |= _implied_stability(own, optimizers[0])
                 seeds, probed = experiment.seeds, run | {"probes": own}
                 yield _Cell(problem, method, probed, optimizers, seeds, resources, candidate)
 
@@ -151,15 +151,13 @@ def _default_probes(
     return {name: parse(Probe, own, name, name) for name, own in settings.items()}
 
 
-def _implied_stability(
-    probes: Mapping[str, Probe], batch_size: int | None, optimizers: list[Optimizer]
-) -> dict[str, Probe]:
-    """Beside S_eff, wherever that alone does not decide whether a run is stable."""
+def _implied_stability(probes: Mapping[str, Probe], optimizer: Optimizer) -> dict[str, Probe]:
+    """Beside S_eff, or beside the sharpness of an optimizer that has none."""
     by_name = {probe.name: probe for probe in reversed([*probes.values()])}
-    has_more = batch_size or any(getattr(each, "weight_decay", 0) for each in optimizers)
-    if not has_more or "effective_sharpness" not in by_name or "stability" in {*by_name, *probes}:
+    beside = "effective_sharpness" if optimizer.has_preconditioner else "sharpness"
+    if beside not in by_name or "stability" in {*by_name, *probes}:
         return {}
-    settings = by_name["effective_sharpness"].model_dump(exclude={"raw", "name"})
+    settings = by_name[beside].model_dump(exclude={"raw", "name"})
     return {"stability": parse(Probe, settings | {"implied": True}, "stability", "stability")}
 
 

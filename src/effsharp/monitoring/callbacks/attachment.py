@@ -1,8 +1,8 @@
 """What the callbacks of all trainers have in common."""
 
 import inspect
-from collections import deque
-from collections.abc import Callable, Sequence, Sized
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -17,13 +17,16 @@ from effsharp.curvature.products.borrowing.isolation import Isolation
 from effsharp.curvature.products.layers import batch_statistics_layer
 from effsharp.curvature.products.losses import LossFunction
 from effsharp.curvature.ranks import Ranks
-from effsharp.monitoring.assessment import Row
-from effsharp.monitoring.callbacks.counting import ExampleCounter
+from effsharp.monitoring.assessment import BLANK_ROW
+from effsharp.monitoring.callbacks.counting import ExampleCounter, batch_size_of
 from effsharp.monitoring.callbacks.probe_choice import probe_batches
+from effsharp.monitoring.history import Row
 from effsharp.monitoring.monitor import Monitor
 from effsharp.monitoring.step import Step
 
 PREFIX = "stability/"
+_EVERY, _BUDGET, _PROBE_BATCHES = 100, 0.05, 8
+_ALWAYS_LOGGED = ("loss", "lr", "max_stable_lr", "margin", "samples")
 
 
 class Attachment:
@@ -32,6 +35,8 @@ class Attachment:
     Args:
         probe_data: Batches as the training loader gives them, on each rank its own. By default,
             `probe_batches` of that loader's.
+        every: The steps between rows, each of which then has eigenvalues. Without it, rows come
+            as the budget allows, and at the run's start, middle and end.
         loss_fn: `loss_fn(model(inputs), target)`, in place of the trainer's own step.
         options: Any of `Monitor`'s. They override what is found.
 
@@ -43,17 +48,17 @@ class Attachment:
         self,
         probe_data: Data | None = None,
         *,
-        every: int = 100,
-        probe_batches: int = 8,
+        every: int | None = None,
+        probe_batches: int | None = None,
         loss_fn: LossFunction | None = None,
         **options: Any,
     ) -> None:
-        require_count(every=every, probe_batches=probe_batches)
+        counts = {"every": every, "probe_batches": probe_batches}
+        require_count(**{name: count for name, count in counts.items() if count is not None})
         inspect.signature(Monitor).bind(*[None] * 4, **options)
         self._probe = None if probe_data is None else as_batches(probe_data)
         self._count, self._loss_fn = probe_batches, loss_fn
-        self._options = {"every": every, **options}
-        self._sizes = deque[int](maxlen=2)  # an epoch's last batch may be short
+        self._every, self._options = every, options
         self.monitor: Monitor | None = None
 
     def _attach(
@@ -67,65 +72,77 @@ class Attachment:
         prepare: Callable[[Any], Any] = lambda batch: batch,
         others: Sequence[Any],
         is_parallel: bool,
+        steps: range,
+        accumulated: int,
         **found: Any,
     ) -> Monitor:
         """`prepare` takes a batch from the loader to `step`, which is to leave `others` unchanged.
 
+        `steps` are those that are still to come, each of `accumulated` batches on each rank.
         `found` are options for `Monitor`.
         """
         self._detach()
         found["group"] = dist.group.WORLD if is_parallel else None
-        options = found | self._options
-        self._loader, self._ranks = loader, Ranks(options["group"])
-        self._counter = ExampleCounter(loader)
-        device = next(module.parameters()).device
-        with self._ranks.together(), (quiet := Isolation([], device, torch.float32)):
+        found["every"], count = self._every or _EVERY, _PROBE_BATCHES
+        if self._every is None:
+            budget = self._options.get("budget")
+            found |= {"budget": _BUDGET, "eigenvalues": "spare" if budget else False}
+            count = _affordable_batches(module, len(steps) * accumulated, budget or _BUDGET)
+        options, count = found | self._options, self._count or count
+        ranks, device = Ranks(options["group"]), next(module.parameters()).device
+        with ranks.together(), (quiet := Isolation([], device, torch.float32)):
             quiet.reseed(options.get("seed", 0))
             if (batches := self._probe) is None:
                 as_one = batch_statistics_layer(module) is not None
-                batches = probe_batches(loader, self._count, as_one, self._ranks)
+                batches = probe_batches(loader, count, as_one, ranks)
             probe = list(map(prepare, batches))
+        size = batch_size_of(loader) or 0
+        counter = ExampleCounter(probe, {size, size * count} if len(probe) == 1 else {size})
 
         def report(row: Row) -> None:
-            log(int(row["step"]), {PREFIX + k: float(v) for k, v in row.items() if k != "step"})
+            log(row["step"], {PREFIX + name: value for name, value in _logged(row).items()})
             if callback := self._options.get("callback"):
                 callback(row)
+
+        def examples(inputs: Any, _: Any) -> int:
+            if (given := self._options.get("examples")) is None:
+                return counter(*inputs)
+            return given((pair := Batch.of(*inputs)).inputs, pair.target)
 
         options["callback"] = report
         if self._loss_fn is not None:
             options["reduction"] = self._options.get("reduction")
-            self.monitor = Monitor(
-                module, self._loss_fn, [*map(Batch.of, probe)], optimizers, **options
-            )
+            monitor = Monitor(module, self._loss_fn, [*map(Batch.of, probe)], optimizers, **options)
         else:
-            options["examples"] = lambda inputs, _: self._examples(*inputs)
-            steps = [Batch((batch,), batch) for batch in probe]
+            options["examples"] = examples
+            batches = [Batch((batch,), batch) for batch in probe]
             model = Step(module, step, [*others, *as_optimizers(optimizers)])
-            self.monitor = Monitor(model, lambda loss, _: loss, steps, optimizers, **options)
-        return self.monitor
+            monitor = Monitor(model, lambda loss, _: loss, batches, optimizers, **options)
+        # A trainer averages the sums of its accumulated batches.
+        summed = monitor.training.summed / accumulated if options.get("batch_size") else size
+        monitor.training = replace(monitor.training, summed=summed or math.nan)
+        if self._every is None:
+            monitor.pace.required = {*steps[:1], *steps[len(steps) // 2 :][:1], *steps[-1:]}
+        self.monitor = monitor
+        return monitor
 
     def _detach(self) -> None:
         if self.monitor is not None:
             self.monitor.close()
 
-    def _note_batch(self, batch: Any, accumulated: int) -> None:
-        """A batch is about to train. Each rank averages `accumulated` of them into a step."""
-        assert self.monitor is not None
-        self._counter.learn(batch)
-        self._sizes.append(self._examples(batch))
-        parts = accumulated * self._ranks.size
-        found = {"batch_size": max(self._sizes) * parts, "parts": parts}
-        if self._is_one_step(accumulated):
-            found["dataset_size"] = len(self._loader.dataset)
-        unstated: Any = {k: v for k, v in found.items() if self._options.get(k) is None}
-        self.monitor.training = replace(self.monitor.training, **unstated)
 
-    def _is_one_step(self, accumulated: int) -> bool:
-        """Whether a step takes a whole epoch."""
-        is_sized = isinstance(getattr(self._loader, "dataset", None), Sized)
-        return is_sized and len(self._loader) <= accumulated
+def _affordable_batches(module: nn.Module, batches: int, budget: float) -> int:
+    """For a run of so many, such that its three sure rows of about six passes fit the budget."""
+    weights = [(p.numel(), p.requires_grad) for p in module.parameters()]
+    is_mostly_trained = 2 * sum(n for n, trains in weights if trains) > sum(n for n, _ in weights)
+    passes = budget * batches * (4 if is_mostly_trained else 1.5)  # training's, as forward ones
+    return min(max(int(passes / 18), 1), _PROBE_BATCHES)
 
-    def _examples(self, batch: Any) -> int:
-        if (count := self._options.get("examples")) is None:
-            return self._counter(batch)
-        return count((pair := Batch.of(batch)).inputs, pair.target)
+
+def _logged(row: Row) -> Row:
+    """Numbers and text, without the columns that the row has not measured."""
+    blank = {
+        name for name, value in BLANK_ROW.items() if row[name] is value and not row["products"]
+    }
+    left_out = blank.difference(_ALWAYS_LOGGED) | {"step"}
+    return {k: v if isinstance(v, str) else float(v) for k, v in row.items() if k not in left_out}

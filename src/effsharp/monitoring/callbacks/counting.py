@@ -6,19 +6,18 @@ from typing import Any
 from effsharp.curvature.products.batches import with_rows
 
 
+def batch_size_of(loader: Any) -> int | None:
+    batcher = getattr(loader, "batch_sampler", None)
+    # accelerate wraps the batch sampler.
+    return getattr(getattr(batcher, "batch_sampler", batcher), "batch_size", None)
+
+
 class ExampleCounter:
-    """Finds where a full batch shows the loader's batch size, and reads it there from then on."""
+    """Finds where the probe's batches show one of the likely `sizes`, and reads it there."""
 
-    def __init__(self, loader: Any) -> None:
-        batcher = getattr(loader, "batch_sampler", None)
-        # accelerate wraps the batch sampler.
-        self._size = getattr(getattr(batcher, "batch_sampler", batcher), "batch_size", None)
-        self._place: Any = None
-
-    def learn(self, batch: Any) -> None:
-        if self._place is None:
-            places = (place for place, size in _extents(batch).items() if size == self._size)
-            self._place = next(places, None)
+    def __init__(self, batches: list[Any], sizes: set[int]) -> None:
+        places = (place for b in batches for place, size in _extents(b).items() if size in sizes)
+        self._place = next(places, None)
 
     def __call__(self, batch: Any) -> int:
         extents = _extents(batch)

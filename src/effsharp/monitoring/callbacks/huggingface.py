@@ -13,8 +13,9 @@ from transformers.trainer_pt_utils import LabelSmoother
 
 from effsharp.curvature.errors import warn
 from effsharp.curvature.products.borrowing.kernels import shadow
-from effsharp.monitoring.assessment import BLANK_ROW, Row
+from effsharp.monitoring.assessment import BLANK_ROW
 from effsharp.monitoring.callbacks.attachment import PREFIX, Attachment
+from effsharp.monitoring.history import Row
 
 _LAYERS = f"{PREFIX}layers"
 _IGNORED = -100
@@ -22,8 +23,6 @@ _IGNORED = -100
 
 class HuggingFaceMonitor(Attachment, TrainerCallback):
     """`Trainer(..., callbacks=[HuggingFaceMonitor()])` monitors the trainer's `compute_loss`."""
-
-    _patches: ExitStack | None = None
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **given: Any) -> None:
         trainer = _calling_trainer()
@@ -40,39 +39,28 @@ class HuggingFaceMonitor(Attachment, TrainerCallback):
             trainer.optimizer,
             given["train_dataloader"],
             partial(_loss, trainer),
-            partial(self._log, trainer),
+            lambda _, metrics: self._log(trainer, metrics),
             others=[trainer, trainer.state, trainer.control],
             is_parallel=args.world_size > 1,
+            steps=range(state.global_step, state.max_steps),
+            accumulated=args.gradient_accumulation_steps,
             clip=args.max_grad_norm if args.max_grad_norm > 0 else None,
             reduction=partial(_labels, trainer),
         )
         monitor.load_state_dict(_saved(state))
-        training_step = trainer.training_step
 
-        def noting(model: Any, inputs: Any, *rest: Any, **named: Any) -> Tensor:
-            monitor.step = trainer.state.global_step  # which also counts the steps that are skipped
-            self._note_batch(inputs, args.gradient_accumulation_steps)
-            return training_step(model, inputs, *rest, **named)
-
-        self._patches = ExitStack()
-        shadow(self._patches, trainer, "training_step", noting)  # no event shows the batch
+    def on_step_begin(self, args: Any, state: Any, *_: Any, **__: Any) -> None:
+        assert self.monitor is not None
+        self.monitor.step = state.global_step  # which also counts the steps that are skipped
 
     def on_train_end(self, *_: Any, **__: Any) -> None:
         self._detach()
 
-    def _detach(self) -> None:
-        super()._detach()
-        if self._patches is not None:
-            self._patches.close()
-
-    def _log(self, trainer: Any, step: int, metrics: Row) -> None:
+    def _log(self, trainer: Any, metrics: Row) -> None:
         assert self.monitor is not None
         trainer.log(metrics)
-        # Loggers take numbers alone, but the history, which checkpoints hold, takes these too.
-        layers = self.monitor.layers().query("step == @step")
-        trainer.state.log_history[-1][_LAYERS] = [
-            *map(list, zip(layers.layer, layers.share, strict=True))
-        ]
+        # Loggers take no lists, but the history, which checkpoints hold, does.
+        trainer.state.log_history[-1][_LAYERS] = [*map(list, self.monitor.shares.items())]
 
 
 def _calling_trainer() -> Any:
@@ -135,12 +123,11 @@ def _labels(trainer: Any, batch: Mapping[str, Any]) -> int:
 def _saved(state: Any) -> dict[str, Any]:
     """The monitor's state, from the log that a resumed trainer has loaded."""
     entries = [entry for entry in state.log_history if _LAYERS in entry]
-    rows = [
-        {
-            name: entry[name] if name == "step" else type(blank)(entry.get(PREFIX + name, blank))
-            for name, blank in BLANK_ROW.items()
-        }
-        for entry in entries
-    ]
+    rows = []
+    for entry in entries:
+        row = {k.removeprefix(PREFIX): v for k, v in entry.items() if k.startswith(PREFIX)}
+        counts = {k: type(v)(row.get(k, v)) for k, v in BLANK_ROW.items() if isinstance(v, int)}
+        del row["layers"]
+        rows.append(row | counts | {"step": entry["step"]})
     layers = [(entry["step"], *share) for entry in entries for share in entry[_LAYERS]]
     return {"step": state.global_step, "rows": rows, "layers": layers}

@@ -1,6 +1,7 @@
 """The monitor as a callback of Lightning's `Trainer`. Needs the extra `lightning`."""
 
 import inspect
+import math
 from collections.abc import Mapping
 from contextlib import ExitStack
 from functools import partial
@@ -13,18 +14,21 @@ from torch.optim.lr_scheduler import LRScheduler
 
 from effsharp.curvature.products.borrowing.holdings import held_by
 from effsharp.curvature.products.borrowing.kernels import shadow
-from effsharp.monitoring.assessment import Row
-from effsharp.monitoring.callbacks.attachment import Attachment
+from effsharp.monitoring.callbacks.attachment import PREFIX, Attachment
+from effsharp.monitoring.history import Row
 
 # Lightning comes under two names, and each one's trainer takes only its own callbacks.
 _PACKAGES = [p for p in ("lightning.pytorch", "pytorch_lightning") if find_spec(p.split(".")[0])]
 _CALLBACKS: Any = [import_module(name).Callback for name in _PACKAGES or ["lightning.pytorch"]]
+_TAKE_TEXT = ("CSVLogger", "WandbLogger")
+_UNKNOWN_LENGTH = 200
 
 
 class LightningMonitor(Attachment, *_CALLBACKS):  # type: ignore[misc]
     """`Trainer(callbacks=[LightningMonitor()])` monitors the module's `training_step`."""
 
     _loaded: Mapping[str, Any] | None = None
+    _printed: str | None = None
 
     def on_train_start(self, trainer: Any, module: Any) -> None:
         self._require_support(trainer, module)
@@ -41,22 +45,22 @@ class LightningMonitor(Attachment, *_CALLBACKS):  # type: ignore[misc]
             trainer.optimizers,
             trainer.train_dataloader,
             partial(_loss, module),
-            partial(_log, trainer),
+            partial(self._log, trainer),
             prepare=prepare,
             others=[trainer, *filter(_is_scheduler, held_by(trainer.lr_scheduler_configs))],
             is_parallel=trainer.world_size > 1,
+            steps=range(trainer.global_step, trainer.global_step + _steps_left(trainer)),
+            accumulated=trainer.accumulate_grad_batches,
             clip=(by_norm and trainer.gradient_clip_val) or None,
         )
         if earlier and trainer.global_step:
             monitor.load_state_dict(earlier)
         self._loaded = None
 
-    def on_train_batch_start(self, trainer: Any, module: Any, batch: Any, _: int) -> None:
+    def on_train_batch_start(self, trainer: Any, *_: Any) -> None:
         assert self.monitor is not None
         if len(trainer.optimizers) == 1:  # Lightning counts each optimizer's steps, skipped or not
             self.monitor.step = trainer.global_step
-        if batch is not None and module.automatic_optimization:
-            self._note_batch(batch, trainer.accumulate_grad_batches)
 
     def on_train_end(self, *_: Any) -> None:
         self._detach()
@@ -69,6 +73,15 @@ class LightningMonitor(Attachment, *_CALLBACKS):  # type: ignore[misc]
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self._loaded = state_dict
+
+    def _log(self, trainer: Any, step: int, metrics: Row) -> None:
+        numbers = {name: value for name, value in metrics.items() if not isinstance(value, str)}
+        for logger in trainer.loggers:
+            logger.log_metrics(metrics if type(logger).__name__ in _TAKE_TEXT else numbers, step)
+        words = f"{metrics.get(PREFIX + 'state')}, suspect {metrics.get(PREFIX + 'suspect')}"
+        if words != self._printed and trainer.is_global_zero:
+            margin, self._printed = metrics[PREFIX + "margin"], words
+            trainer.lightning_module.print(f"effsharp, step {step}: {words}, margin {margin:.2f}")
 
     def _require_support(self, trainer: Any, module: Any) -> None:
         strategies = {kind.__name__ for kind in type(trainer.strategy).__mro__}
@@ -100,6 +113,6 @@ def _is_scheduler(candidate: Any) -> bool:
     return isinstance(candidate, LRScheduler)
 
 
-def _log(trainer: Any, step: int, metrics: Row) -> None:
-    for logger in trainer.loggers:
-        logger.log_metrics(metrics, step=step)
+def _steps_left(trainer: Any) -> int:
+    total = trainer.estimated_stepping_batches
+    return total - trainer.global_step if 0 < total < math.inf else _UNKNOWN_LENGTH

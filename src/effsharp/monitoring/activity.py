@@ -1,0 +1,123 @@
+"""What the layers give on the probe, and how much of that depends on the input.
+
+The features are what the last layer takes in.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.modules import batchnorm, conv
+
+from effsharp.monitoring.probe import Hooks, Probe
+
+_CHANNELS_FIRST = (conv._ConvNd, batchnorm._NormBase, nn.GroupNorm, nn.PReLU)
+_MAX_FEATURES = 2**13
+# A mean of fewer outputs than this knows too much of each.
+_LEAST_ROWS = 8
+
+
+class Activity:
+    """At the weights that the model has when this is made.
+
+    Attributes:
+        sizes: The root mean square of each layer's output, in the order of their calls.
+    """
+
+    def __init__(self, probe: Probe) -> None:
+        self._probe, self._head = probe, ""
+        self._layers = {n: m for n, m in probe.network.named_modules() if _is_layer(m)}
+        self.loss = probe.loss(self._noting, is_first=True)
+        self._head = max(probe.ranks.gather(self._head))  # a rank may have no examples
+        totals: dict[tuple[str, int], Any] = defaultdict(float)
+        for own in probe.ranks.gather({key: sums.cpu() for key, sums in self._sums.items()}):
+            for key, sums in own.items():
+                totals[key] += sums
+        self._means = {key: sums[2:] / sums[0] for key, sums in totals.items()}
+        self.sizes = {name: math.sqrt(s[1] / (s[0] * n)) for (name, n), s in totals.items()}
+        self._rows = sum(float(s[0]) for (name, _), s in totals.items() if name == self._head)
+
+    def blind_loss(self, factor: float = 1.0) -> float:
+        """With each layer's output replaced by `factor` times its mean, so that no input counts."""
+
+        def constant(name: str, rows: Tensor) -> Tensor:
+            mean = self._means.get((name, rows.shape[1]))
+            # The product keeps it in the graph, for a loss that differentiates the output.
+            return rows if mean is None else (rows * 0).add_(mean.to(rows), alpha=factor)
+
+        hooks = {m: _on_rows(partial(constant, name)) for name, m in self._layers.items()}
+        return self._probe.loss(hooks.copy) if self._rows >= _LEAST_ROWS else math.nan
+
+    def response(self) -> float:
+        """The features' change when the examples swap their outputs of the first layer."""
+        if (first := next(iter(self.sizes), self._head)) == self._head:
+            return math.nan
+        swap = _on_rows(lambda rows: rows.roll(len(rows) // 2, 0))
+        return self.loss_and_change({self._layers[first]: swap})[1]
+
+    def loss_and_change(self, hooks: Hooks | None = None) -> tuple[float, float]:
+        """At the model's present weights: the loss, and ‖f′ − f‖/‖f‖ for the features f."""
+        features: list[Tensor] = []
+        head = [self._layers[self._head]] if self._features else []
+        own: Hooks = {m: lambda _, inputs, __: features.append(_sample(inputs[0])) for m in head}
+        loss = self._probe.loss((own | (hooks or {})).copy)
+        pairs = [p for p in zip(self._features, features, strict=False) if len(p[0]) == len(p[1])]
+        change = self._probe.ranks.sum(float(sum((new - f).square().sum() for f, new in pairs)))
+        size = self._probe.ranks.sum(float(sum(f.square().sum() for f, _ in pairs)))
+        return loss, math.sqrt(change / (size or 1))
+
+    def _noting(self) -> Hooks:
+        self._sums: dict[tuple[str, int], Tensor] = {}
+        """By layer and width: the number of rows, the sum of squares, and each channel's sum."""
+        self._features: list[Tensor] = []
+        taken: dict[str, list[Tensor]] = defaultdict(list)
+
+        def note(name: str, layer: nn.Module, inputs: Any, output: Any) -> None:
+            if (tensor := _channels_last(layer, output)) is None:
+                return
+            rows, key = tensor.detach().flatten(0, -2).float(), (name, tensor.shape[-1])
+            sums = [rows.new_tensor([len(rows)]), rows.norm().square()[None], rows.sum(0)]
+            self._sums[key] = torch.cat(sums) + self._sums.get(key, 0)
+            if inputs and isinstance(inputs[0], Tensor) and inputs[0].is_floating_point():
+                taken[name].append(_sample(inputs[0]))
+                self._head, self._features = name, taken[name]
+
+        return {layer: partial(note, name) for name, layer in self._layers.items()}
+
+
+def _is_layer(module: nn.Module) -> bool:
+    is_leaf = module._modules.keys() <= {"parametrizations", "out_proj"}
+    takes_hooks = not isinstance(module, torch.jit.ScriptModule)
+    return is_leaf and takes_hooks and next(module.parameters(), None) is not None
+
+
+def _channels_last(layer: nn.Module, output: Any) -> Tensor | None:
+    """Recurrent and attention layers give their output first."""
+    tensor = output[0] if type(output) is tuple else output
+    if not isinstance(tensor, Tensor) or tensor.ndim < 2 or not tensor.is_floating_point():
+        return None
+    if not tensor.numel() or tensor.layout != torch.strided or tensor.is_nested:
+        return None
+    return tensor.movedim(1, -1) if isinstance(layer, _CHANNELS_FIRST) else tensor
+
+
+def _on_rows(change: Callable[[Tensor], Tensor]) -> Callable[[nn.Module, Any, Any], Any]:
+    """A hook that changes a layer's output, as a matrix with a column for each channel."""
+
+    def hook(layer: nn.Module, _: Any, output: Any) -> Any:
+        if (tensor := _channels_last(layer, output)) is None:
+            return None
+        new = torch.empty_like(tensor).copy_(change(tensor.flatten(0, -2)).reshape(tensor.shape))
+        new = new.movedim(-1, 1) if isinstance(layer, _CHANNELS_FIRST) else new
+        return (new, *output[1:]) if type(output) is tuple else new
+
+    return hook
+
+
+def _sample(tensor: Tensor) -> Tensor:
+    flat = tensor.detach().to_dense().flatten()
+    return flat[:: len(flat) // _MAX_FEATURES | 1].to(torch.float32, copy=True)

@@ -1,0 +1,1 @@
+"""What the curvature says of a step: S_eff, its threshold and the noise of the batches."""

@@ -1,0 +1,43 @@
+"""What has been stated of a training loop."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+from effsharp.curvature.errors import require_count, require_positive
+from effsharp.curvature.products.passes import Passes
+
+
+@dataclass(frozen=True)
+class Training:
+    """NaN stands for a size that is not known."""
+
+    batch_size: float = math.nan
+    dataset_size: float = math.inf
+    clip: float | None = None
+    """The norm to which the loop clips the gradient."""
+    summed: float = math.nan
+    """The examples that a summed loss adds up. A step takes the mean of ranks' sums."""
+    clip_factor: float | None = None
+    """What clipping has multiplied the gradient by, if that is known."""
+
+    @classmethod
+    def stated(
+        cls, batch_size: int | None, dataset_size: int | None, clip: float | None, ranks: int = 1
+    ) -> Self:
+        sizes = {"batch_size": batch_size, "dataset_size": dataset_size}
+        require_count(**{name: size for name, size in sizes.items() if size is not None})
+        require_positive(clip=1 if clip is None else clip)
+        size = batch_size or math.nan
+        return cls(size, dataset_size or math.inf, clip, size / ranks)
+
+    def scale(self, probe: Passes) -> float:
+        """A step's loss over the probe's. A sum grows with its examples."""
+        return self.summed / probe.samples if probe.loss.is_sum and self.summed > 0 else 1.0
+
+    @property
+    def sampling_variance(self) -> float:
+        """Of a batch's mean, over one example's."""
+        if self.batch_size >= self.dataset_size:
+            return 0.0
+        return (1 - (self.batch_size - 1) / (self.dataset_size - 1)) / self.batch_size
