@@ -30,7 +30,8 @@ def _measure(name: str) -> Iterator[Record]:
             job = build(name)
             optimizer, steps = job.optimizer(kind, lr), job.steps
             problem = job.model, job.loss_fn, job.probe(2), optimizer
-            monitors = {"three rows": effsharp.Monitor(*problem, steps // 2, eigenvalues=False)}
+            least = job.model, job.loss_fn, job.probe(1), optimizer, steps // 2
+            monitors = {"three rows": effsharp.Monitor(*least, eigenvalues=False)}
             if rate != "low":
                 monitors["eleven rows"] = effsharp.Monitor(*problem, steps // 10, eigenvalues=False)
             if rate != "low" and name not in PRETRAINED:
@@ -97,7 +98,7 @@ def _score(rows: pd.DataFrame) -> Record:
 if __name__ == "__main__":
     data = measured("judge", sys.argv[2:] or HALVES[sys.argv[1]], _measure)
     data = pd.concat([data, _guesses(data)], ignore_index=True)
-    for part in (data, data[data["job"].isin(PRETRAINED)]):
+    for _, part in [("", data), *data[data["job"].isin(PRETRAINED)].groupby(lambda _: "")]:
         show([{"Reader": name} | _score(own) for name, own in part.groupby("reader", sort=False)])
     lean = data[data["reader"] == "three rows"]
     for rate, is_first in [("best", True), ("best", False), ("low", False)]:

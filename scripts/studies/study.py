@@ -20,7 +20,7 @@ _DERIVED = ("checksum", "training_examples", "classes", "left_out")
 _MEASURED = ("test_loss", "accuracy", "sharpness", "s_eff", "threshold", "load", "peak_load")
 _NOT_PLOTTED = [
     *("converged", "error", "sharpness_error", "noise_error", "validation"),
-    *("lr", "blind_loss", "response", "weight_norm"),
+    *("lr", "blind_loss", "response", "weight_size"),
 ]
 _SHOWN_ALWAYS = ("lr", "damping")
 _LINEAR = (

@@ -18,7 +18,7 @@ from effsharp.monitoring.probe import Hooks, Probe
 _CHANNELS_FIRST = (conv._ConvNd, batchnorm._NormBase, nn.GroupNorm, nn.PReLU)
 _MAX_FEATURES = 2**13
 # A mean of fewer outputs than this knows too much of each.
-_LEAST_ROWS = 8
+_LEAST_ROWS = 4
 
 
 class Activity:

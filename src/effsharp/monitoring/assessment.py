@@ -15,6 +15,7 @@ from effsharp.curvature.progress import Progress
 from effsharp.monitoring.activity import Activity
 from effsharp.monitoring.blame import suspect
 from effsharp.monitoring.history import History, Row, is_idle
+from effsharp.monitoring.linear.account import Limit
 from effsharp.monitoring.probe import Probe
 from effsharp.monitoring.scan import Window, is_resolved, stretch
 
@@ -22,7 +23,7 @@ from effsharp.monitoring.scan import Window, is_resolved, stretch
 BLANK_ROW: Row = {
     "step": 0,
     **dict.fromkeys(["loss", "state", "lr", "max_stable_lr", "margin", "suspect"], math.nan),
-    **dict.fromkeys(["blind_loss", "response", "weight_norm"], math.nan),
+    **dict.fromkeys(["blind_loss", "response", "weight_size"], math.nan),
     **dict.fromkeys(["sharpness", "s_eff", "threshold", "error", "step_ratio"], math.nan),
     "converged": False,
     "products": 0,
@@ -47,7 +48,7 @@ class Assessor:
         step: int,
         window: Window,
         before: list[tuple[Tensor, Tensor]],
-        linear_limit: Callable[[Row], float] | None = None,
+        linear_limit: Callable[[Row], Limit] | None = None,
         trial: Callable[[], Window] | None = None,
     ) -> Row:
         """At the weights `before`, from which the last step of `window` was taken.
@@ -62,7 +63,7 @@ class Assessor:
                 warn(f"Monitor has no measurement: {error}", RuntimeWarning)
                 return row
             window.start.clear()
-            cap = math.inf
+            cap = Limit()
             if linear_limit is not None and math.isfinite(row["loss"]):
                 try:
                     with substituted(before):
@@ -70,8 +71,10 @@ class Assessor:
                 except NonFiniteError as error:
                     if row["state"] == "healthy":
                         warn(f"Monitor has no eigenvalue: {error}", RuntimeWarning)
-        if cap < (row["lr"] if row["state"] != "healthy" else math.inf) and not limit < cap:
-            row.update(max_stable_lr=cap, margin=1 - row["lr"] / cap)
+        # The linear limit is no reason to call a run stable that is not.
+        is_known = cap.rate < (math.inf if row["state"] == "healthy" else row["lr"])
+        if is_known and (cap.is_exact or not limit < cap.rate):
+            row.update(max_stable_lr=cap.rate, margin=1 - row["lr"] / cap.rate)
         self.history.remember(row)
         return row
 
@@ -84,7 +87,8 @@ class Assessor:
     ) -> float:
         history, ranks = self.history, self.probe.ranks
         lengths = window.lengths(ranks)
-        row["weight_norm"] = math.hypot(*(size for _, size in lengths.values()))
+        count = sum(p.numel() for p in lengths)
+        row["weight_size"] = math.hypot(*(size for _, size in lengths.values())) / math.sqrt(count)
         with substituted(before):
             now = self._look(row)
         history.note(row)

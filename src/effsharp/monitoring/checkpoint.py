@@ -1,7 +1,5 @@
 """Whether a model and an optimizer are stable as they stand, without training."""
 
-import math
-
 from torch import nn
 
 from effsharp.curvature.errors import require_positive
@@ -57,7 +55,7 @@ def stability(
             1,  # the run is past its start
             Window.at_rest(trainable(model)),
             [],
-            lambda row: account.fill(row, training) if eigenvalues else math.inf,
+            (lambda row: account.fill(row, training)) if eigenvalues else None,
             lambda: trial_window(probe, optimizers, training, WINDOW),
         )
     if account.lacks_a_step:

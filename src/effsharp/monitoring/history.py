@@ -12,7 +12,7 @@ Row = dict[str, Any]
 # Of the loss's size: a change that the probe's own noise may explain.
 _NOISE = 0.05
 _DEAD_SHARE, _DEAD_RESPONSE = 0.05, 1e-3
-_BLOWN = 10
+_BLOWN, _LARGE_WEIGHT, _LONG_STEPS = 10, 0.2, 4
 _LEAST_STEPS, _LEAST_SHARE = 10, 0.1
 
 
@@ -55,7 +55,7 @@ class History:
         if self.is_blank:
             self._first, self._start = row, loss
             # Where the start has not been seen, only a model that ignores its input stands for it.
-            if row["step"] and blind and (loss < blind or loss > blind + abs(blind)):
+            if row["step"] and blind and (loss < blind or loss > blind + abs(blind) / 2):
                 self._start = blind
 
     def harm(self, row: Row, stretch: float = math.inf) -> str | None:
@@ -68,11 +68,8 @@ class History:
         if loss > self.level:
             best = f", and was {self.least:.3g} at best" * (self.least < self._start)
             return f"its loss is {loss:.3g}, began at {self._start:.3g}{best}"
-        growth = row["weight_norm"] / (self._first["weight_norm"] or math.nan)
-        baseline = min(self._start, self._blind)
-        has_gained_little = loss > baseline - abs(baseline) / 4
-        # Weights that start small also grow with little gain, but on steps that do no harm.
-        if growth > _BLOWN and has_gained_little and (stretch < 4 or self._state != "healthy"):
+        growth = row["weight_size"] / (self._first["weight_size"] or math.nan)
+        if growth > _BLOWN and self._is_barren(row, stretch):
             return f"its weights have grown {growth:.0f} times, and it has learnt little"
         return None
 
@@ -103,6 +100,14 @@ class History:
             f"The run is ruined: {harm}. The trouble was first seen at step {self._since}. "
             f"Start again from before then, with a peak learning rate of about {rate:.2g}."
         )
+
+    def _is_barren(self, row: Row, stretch: float) -> bool:
+        """Weights that start small also grow with little gain, but stay small, on short steps."""
+        is_calm = self._state == "healthy"
+        baseline = self._start if is_calm else min(self._start, self._blind)
+        is_stuck = row["response"] >= 0 and row["weight_size"] > _LARGE_WEIGHT
+        has_gained = row["loss"] < baseline - abs(baseline) / 3
+        return not has_gained and (not is_calm or is_stuck or stretch < _LONG_STEPS)
 
     def _is_dead(self, row: Row) -> bool:
         first = self._first["response"] if self._first["step"] == 0 else math.nan

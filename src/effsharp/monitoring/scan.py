@@ -4,7 +4,6 @@ With d their sum, the scan finds the k at which θ + kd is harmed, for the θ th
 """
 
 import math
-import statistics
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Self
@@ -48,9 +47,9 @@ class Window:
         self.rates.append(rate)
 
     def lengths(self, ranks: Ranks) -> dict[Tensor, list[float]]:
-        """For each weight, the norms of its move and of its values."""
+        """For each weight, the norms of its move and of its start."""
         pairs = zip(self.start, self.end, strict=True)
-        norms = torch.stack([norm for a, b in pairs for norm in (a.dist(b), b.norm())])
+        norms = torch.stack([norm for a, b in pairs for norm in (a.dist(b), a.norm())])
         parts = np.array(ranks.gather(norms.view(-1, 2).tolist()))
         return {
             p: np.hypot.reduce(own if is_distributed(p) else own[:1]).tolist()
@@ -60,8 +59,10 @@ class Window:
 
 def is_resolved(lengths: dict[Tensor, list[float]]) -> bool:
     """Whether the weights have moved by more than their rounding."""
-    moves = [a / (b * torch.finfo(p.dtype).eps) for p, (a, b) in lengths.items() if a and b]
-    return bool(moves) and statistics.median(moves) > 0.5
+    seen = [
+        2 * move > size * torch.finfo(p.dtype).eps for p, (move, size) in lengths.items() if move
+    ]
+    return 2 * sum(seen) > len(seen)
 
 
 def stretch(window: Window, now: Activity, least: float, level: float, guess: float) -> float:

@@ -74,7 +74,7 @@ class Pencil:
             return 0.0
         if (root := self._root) is None:
             return self._audit(vector, dual, value, target, lambda r: self.solve(r)[1])
-        dual = torch.where(root > 0, dual / root, 0)
+        dual = (dual / root).masked_fill_(root == 0, 0)
         return self._audit(vector * root, dual, value, target, lambda r: self.solve(r * root)[1])
 
     def apply(self, vector: Tensor) -> Tensor:

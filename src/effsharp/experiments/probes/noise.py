@@ -11,6 +11,7 @@ from effsharp.experiments.probes._after_update import AfterUpdate
 from effsharp.experiments.specs.components import CurvatureProbe
 
 if TYPE_CHECKING:
+    from effsharp.monitoring.linear.account import Limit
     from effsharp.monitoring.probe import Probe
 
 _COLUMNS = ("noise", "noise_error", "converged", "s_eff", "threshold", "lr")
@@ -36,7 +37,7 @@ def probe_on(run: Run, data: Any) -> Probe:
     return Probe(run.learner.model, run.learner.loss_fn, [data], "sum" if is_sum else None)
 
 
-def fill_account(row: dict[str, Any], run: Run, settings: CurvatureProbe) -> float:
+def fill_account(row: dict[str, Any], run: Run, settings: CurvatureProbe) -> Limit:
     """As `Account.fill`. A new one serves each time, so that a resumed run has the same rows."""
     from effsharp.monitoring.linear.account import Account
     from effsharp.monitoring.linear.training import Training
@@ -48,4 +49,4 @@ def fill_account(row: dict[str, Any], run: Run, settings: CurvatureProbe) -> flo
     account = Account(probe, [learner.optimizer], settings.tol, raw_sharpness=False)
     limit = account.fill(row, Training(batch, size, summed=batch, clip_factor=factor))
     decay = learner.decay / learner.slowing()  # which the optimizer does not know of
-    return 1 / (1 / limit + decay / 2) if limit < math.inf else limit
+    return limit._replace(rate=1 / (1 / limit.rate + decay / 2)) if limit.rate < math.inf else limit

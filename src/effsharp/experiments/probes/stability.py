@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -14,11 +13,12 @@ from effsharp.experiments.specs.components import CurvatureProbe
 if TYPE_CHECKING:
     from torch import Tensor
 
+    from effsharp.monitoring.linear.account import Limit
     from effsharp.monitoring.scan import Window
 
 _COLUMNS = (
     *("loss", "state", "lr", "max_stable_lr", "margin", "suspect"),
-    *("blind_loss", "response", "weight_norm", "noise", "noise_error", "converged"),
+    *("blind_loss", "response", "weight_size", "noise", "noise_error", "converged"),
 )
 
 
@@ -49,13 +49,14 @@ class Settings(CurvatureProbe):
 
         return (watch := _Watch(run, label, self, measure, self.mode == "train"))
 
-    def _limit(self, row: dict[str, Any], run: Run) -> float:
+    def _limit(self, row: dict[str, Any], run: Run) -> Limit:
         """The linear one. Where S_eff alone decides it, that has just been measured."""
         from effsharp.curvature.preconditioners.of_optimizers import Stepping
+        from effsharp.monitoring.linear.account import Limit
 
         spec = run.spec
         if not spec.optimizer.has_preconditioner:
-            return math.inf
+            return Limit()
         if not self.implied or spec.batch_size or getattr(spec.optimizer, "weight_decay", 0):
             return fill_account(row, run, self)
         label = next(k for k, probe in spec.probes.items() if probe.name == "effective_sharpness")
@@ -63,7 +64,7 @@ class Settings(CurvatureProbe):
         load = found.get("s_eff", 0) * found.get("clip_factor", 1) / found.get("threshold", 1)
         row.update(noise=0.0, noise_error=0.0, converged=found["converged"])
         is_fixed = not Stepping(run.learner.optimizer).is_adaptive
-        return row["lr"] / load if load > 0 and is_fixed else math.inf
+        return Limit(row["lr"] / load, is_exact=True) if load > 0 and is_fixed else Limit()
 
 
 class _Watch(AfterUpdate):

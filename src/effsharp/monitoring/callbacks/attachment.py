@@ -17,6 +17,7 @@ from effsharp.curvature.products.borrowing.isolation import Isolation
 from effsharp.curvature.products.layers import batch_statistics_layer
 from effsharp.curvature.products.losses import LossFunction
 from effsharp.curvature.ranks import Ranks
+from effsharp.curvature.vectors import trainable
 from effsharp.monitoring.assessment import BLANK_ROW
 from effsharp.monitoring.callbacks.counting import ExampleCounter, batch_size_of
 from effsharp.monitoring.callbacks.probe_choice import probe_batches
@@ -133,9 +134,10 @@ class Attachment:
 
 def _affordable_batches(module: nn.Module, batches: int, budget: float) -> int:
     """For a run of so many, such that its three sure rows of about six passes fit the budget."""
-    weights = [(p.numel(), p.requires_grad) for p in module.parameters()]
-    is_mostly_trained = 2 * sum(n for n, trains in weights if trains) > sum(n for n, _ in weights)
-    passes = budget * batches * (4 if is_mostly_trained else 1.5)  # training's, as forward ones
+    trained, total = (
+        sum(p.numel() for p in own) for own in (trainable(module), module.parameters())
+    )
+    passes = budget * batches * (2.2 if 2 * trained > total else 1)  # training's, as forward ones
     return min(max(int(passes / 18), 1), _PROBE_BATCHES)
 
 

@@ -10,7 +10,8 @@ import math
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import torch
 from scipy.optimize import brentq
@@ -18,8 +19,7 @@ from torch import Tensor
 from torch.optim import Optimizer
 
 from effsharp.curvature.errors import warn
-from effsharp.curvature.estimate import Estimate
-from effsharp.curvature.measure import as_estimate
+from effsharp.curvature.estimate import Estimate, warn_unconverged
 from effsharp.curvature.preconditioners.audit import Audit
 from effsharp.curvature.preconditioners.of_optimizers import NoStepError, Part, Stepping
 from effsharp.curvature.products.objective import Derivatives, Objective
@@ -37,7 +37,14 @@ from effsharp.monitoring.probe import Probe
 
 # Up to this many weights, a whole basis and the warm starts take 20 MB at most.
 _SMALL_MODEL = 2**16
-_LEAN_BASIS = 5
+_LEAN_BASIS = 4
+
+
+class Limit(NamedTuple):
+    """η_max, where P is fixed. It `is_exact` for full batches, and otherwise an upper bound."""
+
+    rate: float = math.inf
+    is_exact: bool = False
 
 
 @dataclass
@@ -58,11 +65,8 @@ class Account:
     _said: set[str] = field(default_factory=set)
     _trace: float = math.nan
 
-    def fill(self, row: Row, training: Training, after: list[Tensor] | None = None) -> float:
-        """Gives η_max, where that binds the loop, and otherwise infinity.
-
-        `after` are the weights that a real step has led to, whose gradients the model still has.
-        """
+    def fill(self, row: Row, training: Training, after: list[Tensor] | None = None) -> Limit:
+        """`after` are the weights that a real step has led to, whose gradients are still there."""
         probe = self.probe
         arguments = probe.model, probe.loss_fn, probe.data, probe.reduction, probe.seed
         objective = Objective(
@@ -78,12 +82,15 @@ class Account:
             try:
                 limit = self._threshold(row, objective, training, seed, solves, real_length)
             except NoStepError:
-                self.lacks_a_step, limit = True, math.inf
+                self.lacks_a_step, limit = True, Limit()
             if math.isnan(row["sharpness"]) and (self.raw_sharpness or not solves):
                 raw, shares = self._solve("sharpness", objective, seed)
                 row["sharpness"], self.shares = raw.value, self.shares if solves else shares
                 solves.append(raw)
         row["converged"] = all(solve.converged for solve in solves)
+        # A ruined network's curvature may be all rounding, and the run has its own warning.
+        for solve in (s for s in solves if not s.converged and row["state"] != "ruined"):
+            warn_unconverged("the eigenvalue", solve.value, solve.error, self.tol)
         row["products"] = sum(solve.products for solve in solves)
         return limit
 
@@ -103,11 +110,11 @@ class Account:
         seed: int,
         solves: list[Estimate],
         real_length: float,
-    ) -> float:
+    ) -> Limit:
         try:
             stepping = Stepping(self.optimizers)
         except TypeError:  # its P is not known
-            return math.inf
+            return Limit()
         layout, scale = objective.layout, training.scale(objective)
         metric = _preconditioner(stepping, layout, stepping.at_threshold)
         generator = private_generator(-seed)
@@ -131,13 +138,16 @@ class Account:
         # A batch's gradient is no shorter than the probe's, on average, unless the loop clips it
         # or sums fewer examples. Then S_eff on the probe says too little of the real steps.
         shortness = real_length / (loops_clip * length or math.nan)
-        if objective.loss.is_sum and math.isnan(training.summed) and not abs(shortness - 1) < 1e-3:
-            return math.inf
+        is_full = (
+            training.sampling_variance == 0 if math.isnan(shortness) else abs(shortness - 1) < 1e-4
+        )
+        if objective.loss.is_sum and math.isnan(training.summed) and not is_full:
+            return Limit()
         room = 1 / stepping.lr - decay.decoupled / 2 if stepping.lr else math.inf
         row["threshold"] = stepping.limit * room / clip
         if not is_fixed or shortness < 0.5:
-            return math.inf
-        return _largest_rate(stepping, clip * s_eff, decay.decoupled)
+            return Limit()
+        return Limit(_largest_rate(stepping, clip * s_eff, decay.decoupled), is_full)
 
     def _is_fixed(self, stepping: Stepping, metric: Preconditioner | None, layout: Layout) -> bool:
         """Whether P is made of constants, or is found as the row before left it."""
@@ -186,7 +196,9 @@ class Account:
         for weight, part in zip(names, totals.tolist(), strict=True):
             sums[layer_of(weight)] += part
         total = sum(map(abs, sums.values())) or math.nan  # P may couple layers, and parts be < 0
-        estimate = replace(as_estimate(pair, solver, objective), vector=None)
+        estimate = Estimate(
+            pair.value, pair.error, pair.converged, pencil.products, objective.samples
+        )
         return estimate, {layer: abs(part) / total for layer, part in sums.items()}
 
 
