@@ -1,6 +1,6 @@
 """How often each sign names the layer in which a fault has been planted.
 
-    python -m benchmarks.advice.blame development|aside [JOB ...]
+    python -m benchmarks.advice.blame development|aside|fresh [JOB ...]
 
 One linear or convolutional layer, drawn at random, gets 10, 30 or 100 times its rate, its initial
 weights or its inputs. The run, at a third of the best rate, is read at its start, middle and end.
@@ -17,7 +17,7 @@ from torch import Tensor, nn
 import effsharp
 from benchmarks.advice.job import OPTIMIZERS, Job
 from benchmarks.advice.records import Record, count, measured, show
-from benchmarks.advice.sweep import HALVES, PRETRAINED, Sweep, build
+from benchmarks.advice.sweep import PRETRAINED, SETS, Sweep, build
 
 FAULTS = ("rate", "initial scale", "inputs' scale")
 SIGNS = ("suspect", "top mode", "gradient norm", "update over weights")
@@ -87,7 +87,7 @@ def _measure(name: str) -> Iterator[Record]:
 
 
 if __name__ == "__main__":
-    data = measured("blame", sys.argv[2:] or HALVES[sys.argv[1]], _measure)
+    data = measured("blame", sys.argv[2:] or SETS[sys.argv[1]], _measure)
     is_pretrained = data["job"].isin(PRETRAINED)
     parts = {
         **dict(list(data[~is_pretrained].groupby("fault", sort=False))),

@@ -75,6 +75,11 @@ class Job:
             yield loss.item()
 
 
+def own_loss(loss: Tensor, _: Any) -> Tensor:
+    """For a model that gives its loss."""
+    return loss
+
+
 def job(
     model: nn.Module,
     loss_fn: Callable[[Any, Tensor], Tensor],

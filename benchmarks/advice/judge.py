@@ -1,6 +1,6 @@
 """The monitor's state and `max_stable_lr` against the sweeps, beside two guesses.
 
-    python -m benchmarks.advice.judge development|aside [JOB ...]
+    python -m benchmarks.advice.judge development|aside|fresh [JOB ...]
 
 Each setting trains at its best rate, at a tenth of that, and at three times its rate of ruin.
 """
@@ -14,7 +14,7 @@ import pandas as pd
 import effsharp
 from benchmarks.advice.job import OPTIMIZERS, WARM_UP
 from benchmarks.advice.records import Record, count, measured, show
-from benchmarks.advice.sweep import HALVES, PRETRAINED, Sweep, build
+from benchmarks.advice.sweep import PRETRAINED, SETS, Sweep, build
 
 TOO_CAUTIOUS, TOO_BOLD = 1 / 4, 3
 
@@ -54,9 +54,7 @@ def _measure(name: str) -> Iterator[Record]:
 
 def _guesses(rows: pd.DataFrame) -> pd.DataFrame:
     """Rows that measure nothing, with their constants fitted on the development jobs."""
-    sweeps = {
-        kind: [Sweep.stored(job, kind) for job in HALVES["development"]] for kind in OPTIMIZERS
-    }
+    sweeps = {kind: [Sweep.stored(job, kind) for job in SETS["development"]] for kind in OPTIMIZERS}
     constant = {kind: np.median([s.ruin for s in own]) for kind, own in sweeps.items()}
     factor = np.median([s.ruin / s.best for own in sweeps.values() for s in own])
     rows = rows[rows["reader"] == "three rows"]
@@ -96,7 +94,7 @@ def _score(rows: pd.DataFrame) -> Record:
 
 
 if __name__ == "__main__":
-    data = measured("judge", sys.argv[2:] or HALVES[sys.argv[1]], _measure)
+    data = measured("judge", sys.argv[2:] or SETS[sys.argv[1]], _measure)
     data = pd.concat([data, _guesses(data)], ignore_index=True)
     for _, part in [("", data), *data[data["job"].isin(PRETRAINED)].groupby(lambda _: "")]:
         show([{"Reader": name} | _score(own) for name, own in part.groupby("reader", sort=False)])

@@ -17,7 +17,7 @@ import torch
 import effsharp
 from benchmarks.advice.job import OPTIMIZERS, Job
 from benchmarks.advice.records import Record, count, measured, show
-from benchmarks.advice.sweep import HALVES, PRETRAINED, Sweep, build
+from benchmarks.advice.sweep import PRETRAINED, SETS, Sweep, build
 
 STEPS, EVERY, SETTLED, MEMORY = 400, 5, 40, 0.97
 SIGNS = ("1 − margin", "z-score of the gradient's norm", "largest RMS of g²/v", "the rate itself")
@@ -107,7 +107,8 @@ def _score(sign: str, fitted: pd.DataFrame, judged: pd.DataFrame) -> Record:
 
 
 if __name__ == "__main__":
-    halves = [[job for job in half if job not in PRETRAINED] for half in HALVES.values()]
+    halves = [SETS["development"], SETS["aside"] + SETS["fresh"]]
+    halves = [[job for job in half if job not in PRETRAINED] for half in halves]
     data = [measured("lead", jobs, _measure) for jobs in halves]
     for part in (data, [half[half["optimizer"] == "adamw"] for half in data]):
         signs = [sign for sign in SIGNS if part[0][sign].notna().mean() > 0.5]

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from benchmarks.advice import data
-from benchmarks.advice.job import Job, job
+from benchmarks.advice.job import Job, job, own_loss
 
 MINILM, DISTILGPT2 = "sentence-transformers/all-MiniLM-L6-v2", "distilbert/distilgpt2"
 transformers.logging.set_verbosity_error()
@@ -36,10 +36,6 @@ def _minilm(labels: int) -> nn.Module:
     return transformers.AutoModelForSequenceClassification.from_pretrained(
         MINILM, num_labels=labels
     )
-
-
-def _own_loss(loss: Tensor, _: Any) -> Tensor:
-    return loss
 
 
 class _LanguageModel(nn.Module):
@@ -69,7 +65,7 @@ def _language_job(model: nn.Module, text: str, steps: int) -> Job:
     rows = data.windows(_tokens(DISTILGPT2, text), 16)
     # The pretrained model's own loss is far below that of any constant.
     options: Any = {"batch_size": 4, "steps": steps, "held_out": 48, "constant": math.inf}
-    return job(_LanguageModel(model), _own_loss, (rows, rows), **options)
+    return job(_LanguageModel(model), own_loss, (rows, rows), **options)
 
 
 def minilm() -> Job:
@@ -103,7 +99,7 @@ def minilm_preferences() -> Job:
     config = peft.LoraConfig(task_type="SEQ_CLS", r=8, lora_alpha=16)
     model = _Preferences(peft.get_peft_model(_minilm(1), config))
     options: Any = {"batch_size": 8, "steps": 60, "held_out": 200, "constant": math.log(2)}
-    return job(model, _own_loss, (pairs, pairs), **options)
+    return job(model, own_loss, (pairs, pairs), **options)
 
 
 def resnet18() -> Job:
@@ -113,3 +109,35 @@ def resnet18() -> Job:
     model.fc = nn.Linear(512, 10)
     options: Any = {"batch_size": 32, "steps": 60, "held_out": 500, "constant": math.log(10)}
     return job(model, nn.CrossEntropyLoss(), data.cifar(32), **options)
+
+
+def minilm_regression() -> Job:
+    """The share of a snippet's tokens that are punctuation, by its last three layers."""
+    rows = _snippets("typing")
+    y = 4 * ((rows > 998) & (rows < 1037)).float().mean(1, keepdim=True)
+    model = _minilm(1)
+    for part in (model.bert.embeddings, model.bert.encoder.layer[:3]):
+        part.requires_grad_(False)
+
+    def loss_fn(output: Any, target: Tensor) -> Tensor:
+        return functional.mse_loss(output.logits, target)
+
+    options: Any = {"batch_size": 8, "steps": 60, "held_out": 200}
+    return job(model, loss_fn, (rows, y), constant=y[-200:].var().item(), **options)
+
+
+def distilgpt2_lora_mlp() -> Job:
+    """With adapters in the feed-forward layers of its last three blocks."""
+    model = transformers.AutoModelForCausalLM.from_pretrained(DISTILGPT2)
+    targets = r".*\.[345]\.mlp\.c_(fc|proj)"
+    config = peft.LoraConfig(r=4, lora_alpha=32, target_modules=targets, fan_in_fan_out=True)
+    return _language_job(peft.get_peft_model(model, config), data.source("tarfile"), 30)
+
+
+def resnet18_digits() -> Job:
+    """From ImageNet to MNIST, with its first two stages trained, and a head on them."""
+    parts = list(resnet18().model.children())[:6]
+    model = nn.Sequential(*parts, nn.AdaptiveAvgPool2d(2), nn.Flatten(), nn.Linear(512, 10))
+    images, labels = data.mnist()
+    options: Any = {"batch_size": 16, "steps": 80, "held_out": 500, "constant": math.log(10)}
+    return job(model, nn.CrossEntropyLoss(), (images.expand(-1, 3, -1, -1), labels), **options)

@@ -1,13 +1,15 @@
 """Jobs that train from a random start, in seconds."""
 
 import itertools
+import math
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from benchmarks.advice import data
-from benchmarks.advice.job import Job, job
+from benchmarks.advice.job import Job, job, own_loss
 
 ENTROPY, SQUARES = nn.CrossEntropyLoss(), nn.MSELoss()
 
@@ -173,3 +175,82 @@ def autoencoder() -> Job:
     images = data.mnist(14)[0].flatten(1)
     model = nn.Sequential(*_mlp(196, 96, 16, 96, 196), nn.Sigmoid())
     return job(model, SQUARES, (images, images), batch_size=64, steps=500)
+
+
+def layer_norm_mlp() -> Job:
+    blocks = (
+        nn.Sequential(nn.Linear(a, b), nn.LayerNorm(b), nn.GELU(), nn.Dropout(0.1))
+        for a, b in itertools.pairwise([192, 96, 96])
+    )
+    model = nn.Sequential(nn.Flatten(), *blocks, nn.Linear(96, 10))
+    loss_fn = nn.CrossEntropyLoss(label_smoothing=0.1)
+    return job(model, loss_fn, data.cifar(8), batch_size=64, steps=400)
+
+
+class _Residual(nn.Sequential):
+    def forward(self, inputs: Tensor) -> Tensor:
+        return inputs + super().forward(inputs)
+
+
+def denoiser() -> Job:
+    """A residual network, under the absolute error."""
+    images = data.mnist(10)[0][:4000]
+    blocks = (
+        _Residual(nn.GroupNorm(2, 8), nn.SiLU(), nn.Conv2d(8, 8, 3, padding=1)) for _ in range(2)
+    )
+    model = nn.Sequential(nn.Conv2d(1, 8, 3, padding=1), *blocks, nn.Conv2d(8, 1, 1))
+    pairs = images + 0.2 * torch.randn_like(images), images
+    return job(model, nn.L1Loss(), pairs, batch_size=16, steps=250, held_out=500)
+
+
+class _Towers(nn.Module):
+    """Gives the loss of matching the upper halves of a batch's images with the lower ones."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.upper, self.lower = _mlp(98, 64, 16), _mlp(98, 64, 16)
+
+    def forward(self, images: Tensor) -> Tensor:
+        towers = self.upper(images[:, :, :7]), self.lower(images[:, :, 7:])
+        a, b = (functional.normalize(each).view(-1, 32, 16) for each in towers)
+        return -(10 * a @ b.mT).log_softmax(2).diagonal(dim1=1, dim2=2).mean()
+
+
+def contrastive() -> Job:
+    options: Any = {"batch_size": 32, "steps": 400, "held_out": 992, "constant": math.log(32)}
+    return job(_Towers(), own_loss, data.mnist(14), **options)
+
+
+def counts() -> Job:
+    """Poisson's regression, under a loss that becomes negative."""
+    x = torch.randn(8000, 8)
+    y = torch.poisson((1.5 + x[:, 0].tanh() + 0.5 * (x[:, 1] * x[:, 2]).tanh()).exp())
+    model = _mlp(8, 48, 48, 1, activation=nn.ELU)
+    return job(model, nn.PoissonNLLLoss(), (x, y[:, None]), batch_size=32, steps=500)
+
+
+def rare_tags() -> Job:
+    """Eight labels at once, from a bag of 8 of 1,500 words."""
+    words = _zipf(1500, 10_000, 8)
+    y = (torch.randn(1500, 8)[words].sum(1) + torch.randn(10_000, 8) > 2).float()
+    model = nn.Sequential(nn.EmbeddingBag(1500, 16), *_mlp(16, 32, 8))
+    return job(model, nn.BCEWithLogitsLoss(), (words, y), batch_size=64, steps=600)
+
+
+def long_cosine() -> Job:
+    """The lower half of a digit from the upper one, under a loss between −1 and 1."""
+
+    def loss_fn(output: Tensor, target: Tensor) -> Tensor:
+        return -functional.cosine_similarity(output + 1e-3, target).mean()
+
+    upper, lower = (data.mnist(14)[0].flatten(1) - 0.13).chunk(2, dim=1)
+    return job(_mlp(98, 64, 64, 98), loss_fn, (upper, lower), batch_size=16, steps=2000)
+
+
+def forecast() -> Job:
+    """The next value of a noisy wave, by a plain recurrent network under Huber's loss."""
+    phases = 6 * torch.rand(6000, 1) + (0.3 + torch.rand(6000, 1)) * torch.arange(13)
+    waves = phases.sin() + 0.1 * torch.randn(6000, 13)
+    model = _Recurrent(nn.Identity(), nn.RNN(1, 32, batch_first=True), 1, is_last=True)
+    pairs = waves[:, :-1, None], waves[:, -1:]
+    return job(model, nn.HuberLoss(), pairs, batch_size=32, steps=400)

@@ -17,17 +17,23 @@ import torch
 
 from benchmarks.advice.job import OPTIMIZERS, Job
 
-PRETRAINED = ("minilm", "distilgpt2_lora", "distilgpt2_top", "minilm_preferences", "resnet18")
-HALVES = {
+# The rule was designed on the first set and mended on the second, and the third judges it.
+SETS = {
     "development": (
         *("mnist_mlp", "friedman", "rare_words", "batch_norm_cnn", "pre_norm", "clipped_lstm"),
-        *("long_summed", "dice", *PRETRAINED[:2]),
+        *("long_summed", "dice", "minilm", "distilgpt2_lora"),
     ),
     "aside": (
-        *("raw_pixels", "post_norm", "clipped_gru", "long_likelihood", "rare_items"),
-        *("error_rate", "autoencoder", *PRETRAINED[2:]),
+        *("raw_pixels", "post_norm", "clipped_gru", "long_likelihood", "rare_items", "error_rate"),
+        *("autoencoder", "distilgpt2_top", "minilm_preferences", "resnet18"),
+    ),
+    "fresh": (
+        *("layer_norm_mlp", "denoiser", "contrastive", "counts", "rare_tags", "long_cosine"),
+        *("forecast", "minilm_regression", "distilgpt2_lora_mlp", "resnet18_digits"),
     ),
 }
+JOBS = [name for jobs in SETS.values() for name in jobs]
+PRETRAINED = [name for name in JOBS if name.startswith(("minilm", "distilgpt2", "resnet18"))]
 FOLDER = Path(__file__).with_name("sweeps")
 _RATIO, _CURVE_POINTS = 2.5, 20
 _FIRST_RATES = {"adamw": 1e-3, "sgd": 2e-2, "lion": 2e-4}
@@ -113,7 +119,7 @@ def _sweep(name: str, optimizer: str) -> None:
 
 if __name__ == "__main__":
     print("| Job | Optimizer | Baseline | Least loss | Best | Ruin |\n|---|---|---|---|---|---|")
-    for name in sys.argv[1:] or [name for half in HALVES.values() for name in half]:
+    for name in sys.argv[1:] or JOBS:
         for optimizer in OPTIMIZERS:
             if not (FOLDER / f"{name}.{optimizer}.json").exists():
                 _sweep(name, optimizer)

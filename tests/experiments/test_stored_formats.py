@@ -3,6 +3,8 @@
 from pathlib import Path
 
 import pytest
+import torch
+from support.problems import classifier, train
 
 import effsharp
 from effsharp.experiments.loop.checkpoint import Checkpoint
@@ -38,3 +40,15 @@ def test_a_stored_result_loads_as_a_data_frame():
         ["kfac", 0.1, 3],
         ["kfac", 0.1, 6],
     ]
+
+
+def test_a_stored_monitor_keeps_its_rows_and_remembers_their_losses():
+    stored, problem = torch.load(FORMAT_1 / "monitor.pt", weights_only=True), classifier()
+    optimizer = torch.optim.SGD(problem[0].parameters(), 0.01)
+    (monitor := effsharp.Monitor(*problem, optimizer, every=2)).load_state_dict(stored)
+    problem[0][2].bias.data[0] += 1  # so that it is worse than at the stored start
+    train(*problem, optimizer)
+    frame = monitor.to_frame()
+    assert frame[:2][list(stored["rows"][0])].to_dict("records") == stored["rows"]
+    assert monitor.state_dict()["layers"][:4] == stored["layers"]
+    assert (frame["step"].tolist(), frame["state"][2]) == ([0, 4, 6], "spiking")

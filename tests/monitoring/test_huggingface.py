@@ -28,7 +28,7 @@ from transformers import (
 import effsharp
 from effsharp.callbacks import HuggingFaceMonitor
 
-pytestmark = pytest.mark.filterwarnings("ignore:The margin may be too high", "ignore:`gradient_ch")
+pytestmark = pytest.mark.filterwarnings("ignore:`gradient_ch")
 
 TOKENS = torch.randint(11, (48, 6), generator=torch.Generator().manual_seed(0))
 LABELS = TOKENS.masked_fill(torch.arange(6) > torch.arange(48)[:, None] % 4 + 1, -100)
@@ -83,8 +83,9 @@ def test_rows_are_those_of_the_hand_written_loop(tmp_path):
         optimizer.step()
     assert callback.monitor.rows[1]["clip_factor"] < 1
     for row, expected in zip(callback.monitor.rows, monitor.rows, strict=True):
-        for name in expected.keys() - {"error", "products"}:
-            assert row[name] == approx(expected[name], rel=2e-3), name
+        assert (row["state"], row["suspect"]) == (expected["state"], expected["suspect"])
+        for name in expected.keys() - {"error", "products", "state", "suspect"}:
+            assert row[name] == approx(expected[name], rel=2e-3, nan_ok=True), name
     assert callback.monitor.layers().layer.tolist() == monitor.layers().layer.tolist()
 
 
@@ -125,7 +126,7 @@ def test_training_is_bit_identical(tmp_path, recipe):
     callback = quick()
     assert trained(callback) == trained()
     row = callback.monitor.rows[1]
-    assert (row["step"], row["batch_size"], row["samples"]) == (2, 4, 8)
+    assert (row["step"], row["samples"]) == (2, 8)
     assert row["converged"]
     assert not row["differences"]
     assert math.isfinite(row["margin"])
@@ -165,7 +166,6 @@ def test_the_loss_is_the_one_that_trains(tmp_path, loss):
     (trainer := trainer_of(tmp_path, [callback], **options)).seen = []
     trained, (row,) = trainer.train().training_loss, callback.monitor.rows
     assert row["loss"] == approx(trained)
-    assert math.isfinite(row["worst_noise"]) or loss == "function"  # which needs G
     logged = sum("own" in entry for entry in trainer.state.log_history)
     assert len(trainer.seen) == getattr(trainer, "calls", 0) == logged == 2 * (loss == "subclass")
 
@@ -201,6 +201,33 @@ def test_rows_are_logged_and_survive_a_resume(tmp_path, restores):
     assert resumed.monitor.rows[2]["loss"] == whole.monitor.rows[2]["loss"]
 
 
+@pytest.mark.parametrize("warmup", [0, 20])
+def test_without_arguments_three_rows_take_few_passes(tmp_path, warmup, capsys):
+    passes, model = [], gpt(0.1)
+    model.register_forward_hook(lambda *_: passes.append(1))
+    options = {"max_steps": 200, "warmup_steps": warmup, "logging_steps": 500}
+    trainer_of(tmp_path, [callback := HuggingFaceMonitor()], model, **options).train()
+    frame = callback.monitor.to_frame()
+    assert frame.step.tolist() == [bool(warmup), 100, 199]
+    assert (frame.margin > 0).all()
+    assert frame.s_eff.isna().all()
+    assert len(passes) - 200 <= 22
+    printed = capsys.readouterr().out
+    assert f"'stability/suspect': '{frame.suspect[2]}'" in printed
+    assert "'stability/state': 'healthy'" in printed
+    assert "s_eff" not in printed
+
+
+def test_ruin_survives_a_resume(tmp_path):
+    options = {"max_steps": 40, "save_strategy": "steps", "save_steps": 30, "learning_rate": 30}
+    with pytest.warns(RuntimeWarning, match="ruined"):
+        trainer_of(tmp_path, [whole := quick(every=5, eigenvalues=False)], **options).train()
+    resumed = quick(every=5, eigenvalues=False)
+    trainer_of(tmp_path, [resumed], **options).train(str(tmp_path / "checkpoint-30"))
+    assert resumed.monitor.to_frame()[:6].equals(whole.monitor.to_frame()[:6])
+    assert resumed.monitor.rows[-1]["state"] == "ruined"
+
+
 def test_a_stream_that_measuring_would_use_up_is_refused(tmp_path):
     (stream := Stream()).source = (example for example in EXAMPLES)
     with pytest.raises(TypeError, match="Pass probe_data="):
@@ -224,7 +251,7 @@ def test_a_trainer_in_two_processes():
     assert trained(callback) == trained()
     (row,) = callback.monitor.rows
     assert same_on_all(row)
-    assert (row["batch_size"], row["samples"]) == (16, 12)
+    assert row["samples"] == 12
     assert row["loss"] == approx(next_token_loss(gpt()(TOKENS[32:44]), LABELS[32:44]).item())
     trained(callback := quick(every=3))
     assert callback.monitor.rows[0]["samples"] == 16
@@ -233,7 +260,7 @@ def test_a_trainer_in_two_processes():
 @on_two_ranks
 def test_a_trainer_whose_weights_are_sharded():
     fully_shard((model := gpt()).transformer.h[0], mesh=mesh())
-    callback = quick([PROBE[dist.get_rank()]], batch_size=8, dataset_size=8)  # no noise to wait for
+    callback = quick([PROBE[dist.get_rank()]])
     with tempfile.TemporaryDirectory() as folder:
         options = {"ddp_backend": "gloo", "max_steps": 1}
         trainer = trainer_of(folder, [callback], fully_shard(model, mesh=mesh()), **options)
@@ -263,7 +290,7 @@ def accelerated(monitored, group=None, **options):
 def test_a_plain_accelerate_loop(precision):
     weights, rows = accelerated(True, mixed_precision=precision)
     assert weights == accelerated(False, mixed_precision=precision)[0]
-    assert (rows.step.tolist(), rows.batch_size.tolist()) == ([0, 3, 6], [8] * 3)
+    assert rows.step.tolist() == [0, 3, 6]
     assert rows.sharpness[0] == approx(effsharp.sharpness(*classifier(64)).value, rel=1e-3)
 
 
@@ -271,4 +298,4 @@ def test_a_plain_accelerate_loop(precision):
 def test_a_plain_accelerate_loop_in_two_processes():
     weights, rows = accelerated(True, dist.group.WORLD)
     assert weights == accelerated(False)[0]
-    assert (rows.batch_size.tolist(), rows.samples.tolist()) == ([16] * 2, [64] * 2)
+    assert rows.samples.tolist() == [64] * 2

@@ -12,6 +12,7 @@ import torch
 import torchmetrics
 from lightning.pytorch.callbacks import ModelCheckpoint
 from lightning.pytorch.loggers import CSVLogger
+from lightning.pytorch.loggers.logger import DummyLogger
 from lightning.pytorch.plugins.environments import LightningEnvironment
 from lightning.pytorch.strategies import DDPStrategy, ModelParallelStrategy
 from pytest import approx
@@ -24,8 +25,6 @@ from torch.utils.data import DataLoader, SubsetRandomSampler, TensorDataset, def
 
 import effsharp
 from effsharp.callbacks import LightningMonitor
-
-pytestmark = pytest.mark.filterwarnings("ignore:The margin may be too high")
 
 X, Y = (t.float() if t.is_floating_point() else t for t in classifier(96)[2])
 DATA, PROBE = TensorDataset(X[:64], Y[:64]), cut((X[64:], Y[64:]), 20, 12)
@@ -86,7 +85,7 @@ def test_rows_are_those_of_the_hand_written_loop():
             optimizer.step()
             optimizer.zero_grad()
     assert callback.monitor.rows[1]["clip_factor"] < 1
-    assert callback.monitor.rows == [approx(row, rel=1e-4) for row in monitor.rows]
+    pd.testing.assert_frame_equal(callback.monitor.to_frame(), monitor.to_frame(), rtol=1e-4)
     assert callback.monitor.layers().equals(monitor.layers())
 
 
@@ -104,7 +103,7 @@ def test_training_is_bit_identical(precision, extra):
     callback = LightningMonitor(every=9, probe_batches=3)
     assert trained(callback) == trained()
     row = callback.monitor.rows[1]
-    assert (row["step"], row["batch_size"], row["samples"]) == (9, 4, 12)
+    assert (row["step"], row["samples"]) == (9, 12)
     assert math.isfinite(row["margin"])
 
 
@@ -112,7 +111,7 @@ def test_a_summed_loss_is_averaged_over_the_accumulated_batches():
     module = Module(loss_fn=(summed := nn.CrossEntropyLoss(reduction="sum")))
     module.configure_optimizers = lambda: optim.SGD(module.parameters(), 0.01)
     expected = effsharp.sharpness(module.net, summed, PROBE).value * 4 / 32
-    fit(module, callback := LightningMonitor(PROBE), accumulate_grad_batches=2)
+    fit(module, callback := LightningMonitor(PROBE, every=9), accumulate_grad_batches=2)
     assert callback.monitor.rows[0]["s_eff"] == approx(expected, rel=1e-3)
 
 
@@ -123,7 +122,7 @@ def test_a_loss_of_several_terms_is_measured_whole():
         return loss
 
     expected = effsharp.sharpness((module := Module(loss_fn=loss_fn)).net, loss_fn, PROBE).value
-    fit(module, callback := LightningMonitor(PROBE))
+    fit(module, callback := LightningMonitor(PROBE, every=9))
     assert callback.monitor.rows[0]["sharpness"] == approx(expected, rel=1e-3)
 
 
@@ -139,9 +138,8 @@ def test_a_loss_of_several_terms_is_measured_whole():
 )
 def test_a_multiple_of_a_built_in_loss_keeps_its_denominator(loss_fn):
     expected = 3 * effsharp.sharpness((module := Module(loss_fn=loss_fn)).net, LOSS, PROBE).value
-    fit(module, callback := LightningMonitor(PROBE), max_steps=1)
+    fit(module, callback := LightningMonitor(PROBE, every=9), max_steps=1)
     assert callback.monitor.rows[0]["sharpness"] == approx(expected, rel=1e-3)
-    assert callback.monitor.rows[0]["worst_noise"] > 0
 
 
 class Meddling(Module):
@@ -172,8 +170,9 @@ def test_what_a_step_changes_is_undone():
 
 def test_a_step_that_needs_the_loaders_batch_size_gets_whole_batches():
     module = Module(nn.Flatten(0), nn.Unflatten(0, (4, 3)))
+    callback = LightningMonitor(every=9, batch_size=8)
     with pytest.warns(UserWarning, match="whole batches"):
-        fit(module, callback := LightningMonitor(), accumulate_grad_batches=2, max_steps=1)
+        fit(module, callback, accumulate_grad_batches=2, max_steps=1)
     assert callback.monitor.rows[0]["noise"] > 0
 
 
@@ -181,8 +180,9 @@ def test_batches_of_one_that_are_squeezed():
     def loss_fn(output, y):
         return nn.functional.mse_loss(output[:, 0].squeeze(), y.float().squeeze())
 
-    fit(Module(loss_fn=loss_fn), callback := LightningMonitor(cut((X, Y), 95, 1)), max_steps=1)
-    assert callback.monitor.rows[0]["worst_noise"] > 0
+    callback = LightningMonitor(cut((X, Y), 95, 1), every=9, batch_size=4)
+    fit(Module(loss_fn=loss_fn), callback, max_steps=1)
+    assert callback.monitor.rows[0]["noise"] > 0
 
 
 @pytest.mark.parametrize(
@@ -199,9 +199,9 @@ def test_examples_are_counted_in_any_layout(arrange, read):
             return super().training_step(read(*batch), batch_idx)
 
     loader = DataLoader(DATA, 4, collate_fn=lambda items: arrange(*default_collate(items)))
-    fit(Reading(), callback := LightningMonitor(), loader=loader, max_steps=1)
+    fit(Reading(), callback := LightningMonitor(every=9), loader=loader, max_steps=1)
     (row,) = callback.monitor.rows
-    assert (row["batch_size"], row["samples"], math.isfinite(row["margin"])) == (4, 32, True)
+    assert (row["samples"], math.isfinite(row["margin"])) == (32, True)
 
 
 def test_the_probe_holds_only_examples_that_train():
@@ -222,8 +222,25 @@ def test_rows_are_logged_and_survive_a_resume(tmp_path):
     assert logged["stability/s_eff"].tolist() == approx(whole.monitor.to_frame().s_eff.tolist())
     torch.load(tmp_path / "step=3.ckpt", weights_only=True)
     fit(Module(), resumed := LightningMonitor(every=2), ckpt_path=tmp_path / "step=3.ckpt")
-    assert resumed.monitor.rows[:2] == whole.monitor.rows[:2]
+    assert logged["stability/suspect"].tolist() == whole.monitor.to_frame().suspect.tolist()
+    assert resumed.monitor.to_frame()[:2].equals(whole.monitor.to_frame()[:2])
     assert resumed.monitor.layers().step.unique().tolist() == [0, 2, 4]
+
+
+@pytest.mark.parametrize("precision", ["32-true", "bf16-true"])
+def test_without_arguments_the_state_is_printed_and_loggers_get_numbers(precision, capsys):
+    class Numbers(DummyLogger):
+        def log_metrics(self, metrics, step):
+            if "stability/margin" in metrics:
+                logged[step] = list(map(float, metrics.values()))
+
+    logged, module = {}, Module(loss_fn=nn.CrossEntropyLoss())
+    fit(module, callback := LightningMonitor(), max_steps=21, logger=Numbers(), precision=precision)
+    assert list(logged) == callback.monitor.to_frame().step.tolist() == [0, 10, 20]
+    assert (
+        f"step 0: healthy, suspect {callback.monitor.rows[0]['suspect']}" in capsys.readouterr().out
+    )
+    assert len(callback.monitor.plot().axes) == 2
 
 
 def test_the_package_under_its_older_name():
@@ -231,7 +248,7 @@ def test_the_package_under_its_older_name():
         pass
 
     fit(Older(), callback := LightningMonitor(), package=pytorch_lightning)
-    assert callback.monitor.rows[0]["batch_size"] == 4
+    assert callback.monitor.to_frame().step.tolist() == [0, 2, 4]
 
 
 def test_manual_optimization_needs_a_loss():
@@ -244,7 +261,7 @@ def test_manual_optimization_needs_a_loss():
     with pytest.raises(ValueError, match="Pass loss_fn="):
         fit(Manual(), LightningMonitor())
     fit(Manual(), callback := LightningMonitor(every=4, loss_fn=LOSS))
-    assert callback.monitor.to_frame().batch_size.tolist() == [4, 4]
+    assert callback.monitor.to_frame().step.tolist() == [0, 4]
 
 
 class Launched(LightningEnvironment):
@@ -264,7 +281,7 @@ def test_a_trainer_in_two_processes():
     assert trained(callback) == trained()
     row = callback.monitor.rows[1]
     assert same_on_all(row)
-    assert (row["step"], row["batch_size"], row["samples"]) == (4, 16, 24)
+    assert (row["step"], row["samples"]) == (4, 24)
     assert math.isfinite(row["margin"])
 
 
@@ -282,11 +299,11 @@ def test_a_trainer_that_shards_the_weights():
             fit(module := Sharded(), *callbacks, strategy=strategy, devices=2, **options)
         return flat(p.full_tensor() for p in module.parameters()).tolist()
 
-    callback = LightningMonitor([PROBE[torch.distributed.get_rank()]])
+    callback = LightningMonitor([PROBE[torch.distributed.get_rank()]], every=9)
     assert trained(callback) == trained()
     (row,) = callback.monitor.rows
     assert row["sharpness"] == approx(effsharp.sharpness(Module(), LOSS, PROBE).value, rel=1e-3)
-    assert (row["batch_size"], row["samples"]) == (8, 32)
+    assert row["samples"] == 32
 
 
 def test_a_plain_loop_under_fabric():
@@ -297,4 +314,4 @@ def test_a_plain_loop_under_fabric():
     fabric.backward(LOSS(model(X[:8]), Y[:8]))
     optimizer.step()
     assert monitor.rows[0]["sharpness"] == approx(expected, rel=1e-3)
-    assert monitor.rows[0]["batch_size"] == 8
+    assert monitor.rows[0]["margin"] > 0

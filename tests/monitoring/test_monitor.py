@@ -1,7 +1,10 @@
 import math
+from itertools import count
+from types import SimpleNamespace
 
 import matplotlib
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from pytest import approx
@@ -36,14 +39,13 @@ def test_a_row_pairs_the_hessian_before_a_step_with_the_p_of_that_step():
             "sharpness": oracle.eigenvalues()[-1],
             "s_eff": s_eff,
             "threshold": 38 / lr,
-            "margin": 1 - s_eff * lr / 38,
             "lr": lr,
-            "max_stable_lr": 38 / s_eff,
             "converged": True,
             "samples": 12,
         }
         assert {name: received[-1][name] for name in expected} == approx(expected)
-    assert monitor.to_frame().to_dict("records") == received
+        assert received[-1]["margin"] == approx(1 - lr / received[-1]["max_stable_lr"])
+    assert monitor.to_frame().equals(pd.DataFrame(received))
     assert len(received) == 3
 
 
@@ -151,6 +153,7 @@ def test_divergence_gives_a_blank_row_and_training_goes_on():
     frame = monitor.to_frame()
     assert frame["s_eff"].isna().tolist() == [False, True, True]
     assert frame["converged"].tolist() == [True, False, False]
+    assert frame["state"].tolist() == ["healthy", "ruined", "ruined"]
 
 
 def test_the_plot_shows_the_rows():
@@ -163,7 +166,7 @@ def test_the_plot_shows_the_rows():
     train(*problem, optimizer, 3)
     drawn = [line.get_ydata().tolist() for axes in monitor.plot().axes for line in axes.lines]
     frame = monitor.to_frame()
-    names = "loss", "sharpness", "s_eff", "threshold", "lr", "max_stable_lr"
+    names = "loss", "lr", "max_stable_lr", "s_eff", "threshold", "sharpness"
     assert drawn == [frame[name].tolist() for name in names]
     assert monitor.plot().axes[-1].get_legend_handles_labels()[1] == ["layer 0", "layer 2"]
 
@@ -174,3 +177,25 @@ def test_bad_arguments_are_refused_before_training():
         Monitor(*problem, "adam")
     with pytest.raises(ValueError, match="every must be a positive integer"):
         Monitor(*problem, optim.SGD(problem[0].parameters()), every=0)
+    with pytest.raises(ValueError, match="'spare' with a budget"):
+        Monitor(*problem, optim.SGD(problem[0].parameters()), eigenvalues="spare")
+
+
+def test_a_large_model_gets_the_same_values_from_a_short_basis(monkeypatch):
+    monkeypatch.setattr("effsharp.monitoring.linear.account._SMALL_MODEL", 0)
+    problem = classifier()
+    monitor = Monitor(*problem, optimizer := optim.SGD(problem[0].parameters(), 0.1), tol=1e-6)
+    expected = Oracle(*problem).eigenvalues()[-1]
+    train(*problem, optimizer)
+    assert monitor.rows[0]["s_eff"] == approx(expected, rel=1e-6)
+
+
+def test_a_long_row_shows_one_line_of_progress(monkeypatch, capsys):
+    """On a clock where each of the row's many parts takes under ten seconds."""
+    monkeypatch.setattr(
+        "effsharp.curvature.progress.time", SimpleNamespace(monotonic=count(step=2).__next__)
+    )
+    problem = classifier()
+    Monitor(*problem, optimizer := optim.SGD(problem[0].parameters(), 0.1), eigenvalues=False)
+    train(*problem, optimizer)
+    assert "row of step 0" in capsys.readouterr().err

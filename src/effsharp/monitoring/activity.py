@@ -19,6 +19,7 @@ _CHANNELS_FIRST = (conv._ConvNd, batchnorm._NormBase, nn.GroupNorm, nn.PReLU)
 _MAX_FEATURES = 2**13
 # A mean of fewer outputs than this knows too much of each.
 _LEAST_ROWS = 4
+_LARGE_OUTPUT, _SATURATED = 5, 0.01
 
 
 class Activity:
@@ -53,7 +54,13 @@ class Activity:
         return self._probe.loss(hooks.copy) if self._rows >= _LEAST_ROWS else math.nan
 
     def response(self) -> float:
-        """The features' change when the examples swap their outputs of the first layer."""
+        """The features' change when the examples swap their outputs of the first layer.
+
+        It is 0 if the output is saturated: so large that doubling its mean changes no loss.
+        """
+        is_large = self.sizes.get(self._head, 0) > _LARGE_OUTPUT
+        if is_large and math.isclose(self.blind_loss(2.0), self.loss, rel_tol=_SATURATED):
+            return 0.0
         if (first := next(iter(self.sizes), self._head)) == self._head:
             return math.nan
         swap = _on_rows(lambda rows: rows.roll(len(rows) // 2, 0))

@@ -1,7 +1,6 @@
 """A row: the run's state, its rate of ruin, and the layer to suspect."""
 
 import math
-import statistics
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -35,7 +34,7 @@ BLANK_ROW: Row = {
 
 @dataclass
 class Assessor:
-    """Makes rows, each with the help of those before. Use inside the probe's `ranks.together()`."""
+    """Makes rows, each with the help of those before."""
 
     probe: Probe
     optimizers: list[Optimizer]
@@ -57,16 +56,13 @@ class Assessor:
         """
         row = BLANK_ROW | {"step": step, "lr": reference_rate(self.optimizers)}
         with Progress(f"effsharp's row of step {step}", "passes", is_whole=True):
-            try:
+            with self.probe.ranks.together():
                 limit = self._scan(row, window, before, trial)
-            except NonFiniteError as error:  # of the data, which says nothing of the run
-                warn(f"Monitor has no measurement: {error}", RuntimeWarning)
-                return row
             window.start.clear()
             cap = Limit()
             if linear_limit is not None and math.isfinite(row["loss"]):
                 try:
-                    with substituted(before):
+                    with self.probe.ranks.together(), substituted(before):
                         cap = linear_limit(row)
                 except NonFiniteError as error:
                     if row["state"] == "healthy":
@@ -91,17 +87,18 @@ class Assessor:
         row["weight_size"] = math.hypot(*(size for _, size in lengths.values())) / math.sqrt(count)
         with substituted(before):
             now = self._look(row)
+        history.terms = self.probe.terms
         history.note(row)
         if not (harm := history.harm(row)):
             if not is_resolved(lengths) and trial is not None:
                 window.start.clear()
-                with substituted(before):
-                    window = trial()
-                lengths = window.lengths(ranks)
-            rate = statistics.fmean(window.rates)
+                try:
+                    with substituted(before):
+                        lengths = (window := trial()).lengths(ranks)
+                except (RuntimeError, TypeError, ValueError) as error:
+                    warn(f"There is no margin, as a copy of the optimizer cannot step: {error}")
             if is_resolved(lengths) and history.level > history.least:
-                guess = history.limit / rate if rate else math.nan
-                factor = stretch(window, now, history.least, history.level, guess)
+                factor, rate = stretch(window, now, history, history.growth(row)), window.rate
                 harm, row["max_stable_lr"] = history.harm(row, factor), factor * rate
                 # An optimizer may have no rate, and its steps can be stretched all the same.
                 row["margin"] = 1 - (row["lr"] / rate if rate > 0 else 1) / factor

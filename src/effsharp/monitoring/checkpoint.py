@@ -49,15 +49,15 @@ def stability(
         training = Training.stated(batch_size, dataset_size, clip, ranks.size)
         ranks.require_same(batch_size=batch_size, dataset_size=dataset_size, clip=clip)
         optimizers, data = as_optimizers(optimizer), as_batches(probe_data)
-        probe = Probe(model, loss_fn, data, reduction, seed, examples, ranks)
-        account = Account(probe, optimizers, tol, max_steps, raw_sharpness, derivatives)
-        row = Assessor(probe, optimizers).row(
-            1,  # the run is past its start
-            Window.at_rest(trainable(model)),
-            [],
-            (lambda row: account.fill(row, training)) if eigenvalues else None,
-            lambda: trial_window(probe, optimizers, training, WINDOW),
-        )
+    probe = Probe(model, loss_fn, data, reduction, seed, examples, ranks)
+    account = Account(probe, optimizers, tol, max_steps, raw_sharpness, derivatives)
+    row = Assessor(probe, optimizers).row(
+        1,  # the run is past its start
+        Window.at_rest(trainable(model)),
+        [],
+        (lambda row: account.fill(row, training)) if eigenvalues else None,
+        lambda: trial_window(probe, optimizers, training, WINDOW),
+    )
     if account.lacks_a_step:
         raise ValueError(
             "the optimizer has no preconditioner before its first step: load its state"

@@ -9,16 +9,16 @@ from typing import Any
 
 Row = dict[str, Any]
 
-# Of the loss's size: a change that the probe's own noise may explain.
-_NOISE = 0.05
-_DEAD_SHARE, _DEAD_RESPONSE = 0.05, 1e-3
-_BLOWN, _LARGE_WEIGHT, _LONG_STEPS = 10, 0.2, 4
+# Of the loss's size: a change that the probe's own noise may explain, given enough terms.
+_NOISE, _ENOUGH_TERMS = 0.05, 64
+_DEAD_SHARE, _DEAD_RESPONSE = 0.05, 0.02
+_BLOWN, _LARGE_WEIGHT, _LONG_STEPS = 10, 0.1, 4
 _LEAST_STEPS, _LEAST_SHARE = 10, 0.1
 
 
-def is_idle(loss: float, blind_loss: float) -> bool:
+def is_idle(loss: float, blind_loss: float, share: float = _NOISE) -> bool:
     """Whether the input is worth nothing to the model, as before it learns or once it is dead."""
-    return abs(blind_loss - loss) <= _NOISE * abs(blind_loss)
+    return abs(blind_loss - loss) <= share * abs(blind_loss)
 
 
 class History:
@@ -29,6 +29,8 @@ class History:
         self._first: Row = {}
         self._start = self._recovered_below = math.nan
         self._state, self._since, self._top_rate = "healthy", 0, 0.0
+        self.terms = math.inf
+        """Of the probe's loss. A few may well get worse while the others improve."""
         self.suspect: str | None = None
         for row in rows:
             self.note(row)
@@ -41,11 +43,14 @@ class History:
     @property
     def level(self) -> float:
         """The loss above which the run is harmed."""
+        return self._level(_NOISE * max(1, math.sqrt(_ENOUGH_TERMS / self.terms)))
+
+    def _level(self, noise: float) -> float:
         # In some problems the best output is a constant, and no run can beat that.
         is_beaten = self.least < self._blind - _NOISE * abs(self._blind)
         baseline = min(self._start, self._blind) if is_beaten else self._start
         size = max(abs(baseline), self._blind - self.least if is_beaten else 0)
-        return (self.least + baseline) / 2 + _NOISE * size
+        return (self.least + baseline) / 2 + noise * size
 
     def note(self, row: Row) -> None:
         loss, blind = row["loss"], row["blind_loss"]
@@ -68,15 +73,20 @@ class History:
         if loss > self.level:
             best = f", and was {self.least:.3g} at best" * (self.least < self._start)
             return f"its loss is {loss:.3g}, began at {self._start:.3g}{best}"
-        growth = row["weight_size"] / (self._first["weight_size"] or math.nan)
-        if growth > _BLOWN and self._is_barren(row, stretch):
-            return f"its weights have grown {growth:.0f} times, and it has learnt little"
+        if self._is_barren(row, stretch):
+            return f"its weights have grown {self.growth(row):.0f} times, and it has learnt little"
         return None
+
+    def growth(self, row: Row) -> float:
+        """Of the weights, since the first row. It is 1 if that is not known."""
+        first = self._first.get("weight_size", 0)
+        return row["weight_size"] / first if first > 0 else 1.0
 
     def judge(self, row: Row, is_harmed: bool) -> str:
         loss = row["loss"]
         if not is_harmed:
-            is_back = loss < self._recovered_below and not is_idle(loss, row["blind_loss"])
+            share = _NOISE * (3 if self._state == "ruined" else 1)
+            is_back = loss < self._recovered_below and not is_idle(loss, row["blind_loss"], share)
             return "healthy" if is_back else self._state
         lasted = 0 if self._state == "healthy" else row["step"] - self._since
         is_lasting = lasted >= max(_LEAST_STEPS, _LEAST_SHARE * row["step"])
@@ -89,7 +99,7 @@ class History:
         if self._state == "healthy":
             self._since, self._top_rate = row["step"], max(self._top_rate, row["lr"])
             below_start = self._start - _NOISE / 2 * abs(self._start)
-            self._recovered_below = min((self.least + self.level) / 2, below_start)
+            self._recovered_below = min((self.least + self._level(_NOISE)) / 2, below_start)
             if row["max_stable_lr"] > 0:
                 self.limit = row["max_stable_lr"]
         self._state, self.suspect = state, row["suspect"]
@@ -103,11 +113,13 @@ class History:
 
     def _is_barren(self, row: Row, stretch: float) -> bool:
         """Weights that start small also grow with little gain, but stay small, on short steps."""
-        is_calm = self._state == "healthy"
-        baseline = self._start if is_calm else min(self._start, self._blind)
+        is_calm, growth = self._state == "healthy", self.growth(row)
+        baseline = max(self._start, self._blind) if is_calm else self._blind
+        if not row["loss"] > baseline - abs(baseline) / 3:  # or there is no blind loss
+            return False
         is_stuck = row["response"] >= 0 and row["weight_size"] > _LARGE_WEIGHT
-        has_gained = row["loss"] < baseline - abs(baseline) / 3
-        return not has_gained and (not is_calm or is_stuck or stretch < _LONG_STEPS)
+        is_rough = not is_calm or stretch < _LONG_STEPS
+        return (is_stuck and growth > _BLOWN / 2) or (is_rough and growth > _BLOWN)
 
     def _is_dead(self, row: Row) -> bool:
         first = self._first["response"] if self._first["step"] == 0 else math.nan

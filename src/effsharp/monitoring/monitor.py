@@ -9,7 +9,13 @@ import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from effsharp.curvature.errors import require_choice, require_count, require_positive, warn
+from effsharp.curvature.errors import (
+    NonFiniteError,
+    require_choice,
+    require_count,
+    require_positive,
+    warn,
+)
 from effsharp.curvature.preconditioners.of_optimizers import (
     Optimizers,
     as_optimizers,
@@ -226,8 +232,12 @@ class Monitor:
                 trial = functools.partial(
                     trial_window, assessor.probe, self._optimizers, self.training, 1
                 )
-            self._account.shares = {}
+        self._account.shares = {}
+        try:
             row = assessor.row(step, window, before, curvature, trial)
+        except NonFiniteError as error:  # of the data, which says nothing of the run
+            row = BLANK_ROW | {"step": step, "lr": reference_rate(self._optimizers)}
+            warn(f"Monitor has no measurement: {error}", RuntimeWarning)
         self._layers += ((step, *share) for share in self._account.shares.items())
         self.rows.append(row)
         with self._ranks.together():

@@ -1,5 +1,6 @@
 """The loss on the probe, by forward passes alone, at whatever weights the model has."""
 
+import math
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
@@ -40,6 +41,8 @@ class Probe:
     ranks: Ranks = ALONE
     dtype: torch.dtype = torch.float32
     samples: int = field(default=0, init=False)
+    terms: float = field(default=math.inf, init=False)
+    """What the loss is a mean or a sum over, such as tokens."""
     sizes: list[int] = field(default_factory=list, init=False)
     """Of this rank's batches."""
     _copies_weights: bool = field(default=False, init=False)
@@ -59,15 +62,16 @@ class Probe:
     def loss(self, hooks: Callable[[], Hooks] = dict, is_first: bool = False) -> float:
         """With these forward hooks. A row's first pass finds out what the model needs."""
         own: Census | str
-        try:
-            own = self._pass(hooks(), is_first)
-        except WeightAccess:
-            own = "copies"
-        except RuntimeError as error:
-            if not is_first or self._keeps_graphs or isinstance(error, torch.OutOfMemoryError):
-                raise
-            own = "graphs"  # it differentiates its own output, or mixes precisions under autocast
-        parts = self.ranks.gather(own)
+        with (isolation := self.isolation()):  # in which a rank serves its shard to the others
+            try:
+                own = self._pass(isolation, hooks(), is_first)
+            except WeightAccess:
+                own = "copies"
+            except RuntimeError as error:
+                if not is_first or self._keeps_graphs or isinstance(error, torch.OutOfMemoryError):
+                    raise
+                own = "graphs"  # it differentiates its output, or needs autocast for its dtypes
+            parts = self.ranks.gather(own)
         if needs := [part for part in parts if isinstance(part, str)]:
             self._copies_weights |= "copies" in needs
             if "graphs" in needs:
@@ -77,15 +81,14 @@ class Probe:
         if not (total := sum(whole.denominators)) > 0:
             raise ValueError("the probe is empty, or every target in it is ignored")
         self.samples, self.sizes = sum(whole.sizes), cast(Census, own).sizes
-        is_sum = any(is_sum for _, is_sum in whole.losses)
+        self.terms, is_sum = total, any(is_sum for _, is_sum in whole.losses)
         return sum(whole.terms(whole.weights(total, is_sum)))
 
-    def _pass(self, hooks: Hooks, is_first: bool) -> Census:
-        census, loss, isolation = Census(0.0), Loss(self.loss_fn, self.reduction), self.isolation()
+    def _pass(self, isolation: Isolation, hooks: Hooks, is_first: bool) -> Census:
+        census, loss = Census(0.0), Loss(self.loss_fn, self.reduction)
         device = next(self.model.parameters()).device
         stream = frozen_batches(self.data, isolation, self.seed, self.ranks.rank)
         with ExitStack() as stack, Progress("The probe's loss", "batches") as progress:
-            stack.enter_context(isolation)
             for layer, hook in hooks.items():
                 stack.enter_context(layer.register_forward_hook(hook))
             # Not no_grad, under which a model may take other paths than in training.

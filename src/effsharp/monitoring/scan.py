@@ -16,11 +16,12 @@ from effsharp.curvature.products.borrowing.isolation import substituted
 from effsharp.curvature.ranks import Ranks
 from effsharp.curvature.vectors import is_distributed, local
 from effsharp.monitoring.activity import Activity
+from effsharp.monitoring.history import History
 
 WINDOW = 4
 # Real steps undo part of what those before them did, so a run bears more than a straight line.
-# Fitted on the development jobs of benchmarks/advice.
-_CALIBRATION = 1.5
+# Fitted on the jobs of benchmarks/advice.
+_CALIBRATION, _MAX_GROWTH = 1.4, 16
 _FIRST_STRETCH, _PRECISION, _MAX_PASSES = 4.0, 2.5, 9
 
 
@@ -41,6 +42,10 @@ class Window:
     def at_rest(cls, weights: list[Tensor]) -> Self:
         values = [local(p).detach() for p in weights]
         return cls(weights, values, values.copy(), [0.0])
+
+    @property
+    def rate(self) -> float:
+        return sum(self.rates) / len(self.rates) or math.nan
 
     def add_step(self, rate: float) -> None:
         self.end = [local(p).detach() for p in self.weights]
@@ -65,12 +70,13 @@ def is_resolved(lengths: dict[Tensor, list[float]]) -> bool:
     return 2 * sum(seen) > len(seen)
 
 
-def stretch(window: Window, now: Activity, least: float, level: float, guess: float) -> float:
-    """The rate of ruin over the window's mean rate, near `guess`. This uses up `window.start`.
+def stretch(window: Window, now: Activity, history: History, growth: float) -> float:
+    """The rate of ruin over the window's mean rate. This uses up `window.start`.
 
-    Harm is a loss above `level`, or features that have changed by their own length. The second
-    bounds a stretch on a plateau, where the loss says nothing. `least` is the run's least loss.
+    Harm is a loss above the run's level, or features that have changed by their own length. The
+    second bounds a stretch on a plateau, where the loss says nothing. `growth` is the weights'.
     """
+    least, level, guess = history.least, history.level, history.limit / window.rate
     held = 0.0
 
     def harm(k: float) -> float:
@@ -89,8 +95,11 @@ def stretch(window: Window, now: Activity, least: float, level: float, guess: fl
 
     # Fewer steps go less far, as a random walk's do.
     factor = _CALIBRATION * math.sqrt(len(window.rates) / WINDOW)
+    # Weights that the run has inflated bear longer steps now than it could have borne throughout.
+    factor /= min(max(growth, 1), _MAX_GROWTH) ** 0.25
     k = _crossing(harm, 1 + (guess - 1) / factor if 1.1 < guess < math.inf else _FIRST_STRETCH)
-    return k if k < 1 else 1 + factor * (k - 1)
+    # Steps that are themselves too long compound.
+    return k ** (1 / len(window.rates)) if k < 1 else 1 + factor * (k - 1)
 
 
 def _crossing(harm: Callable[[float], float], k: float) -> float:

@@ -7,6 +7,7 @@ import pytorch_optimizer
 import schedulefree
 import torch
 from pytest import approx
+from scipy.optimize import brentq
 from support.oracle import flat
 from torch import nn, optim
 
@@ -98,7 +99,7 @@ def test_without_momentum_a_step_is_the_gradient_times_p(name, steps):
 
 
 def grows(name, factor, weight_decay):
-    """Under real steps with P held, at `factor` times the curvature that has no margin."""
+    """Under real steps with P held, at `factor` times the curvature of the threshold."""
     model, optimizer = make(name, 0.8, 0.01, weight_decay)
     for gradient in torch.randn(300, 2, 3).double():  # bias corrections fade
         step(model, optimizer, gradient)
@@ -110,18 +111,16 @@ def grows(name, factor, weight_decay):
         group["weight_sum"] = 100 * 0.01**2
     x = torch.randn(8, 3).double()
 
-    def margin(scale):
+    def room(scale):
         data = x * math.sqrt(scale), torch.zeros(8, 2).double()
         row = effsharp.stability(model, nn.MSELoss(), data, optimizer, 8, dataset_size=8, tol=1e-8)
-        return row["margin"]
+        return row["threshold"] - row["s_eff"]
 
     # The gradient is tiny below, so each step finds the moments decayed and no more.
     for key, value in held.items():
         state[key].copy_(value * 0.9)
     low, high = 1e-3, 1e6
-    for _ in range(14):
-        middle = math.sqrt(low * high)
-        low, high = (middle, high) if margin(middle) > 0 else (low, middle)
+    low = brentq(room, low, high, rtol=1e-4)
     hessian = factor * low * x.T @ x / 8
     model.weight.data *= 1e-60
     for key in ("exp_avg", "momentum", "momentum_buffer", "z"):
@@ -143,7 +142,7 @@ def grows(name, factor, weight_decay):
     "name",
     [n for n in OPTIMIZERS if n not in ("Adafactor", "Shampoo, graft 1", "Shampoo, graft 3")],
 )
-def test_the_margin_separates_decay_from_growth(name, weight_decay):
+def test_the_threshold_separates_decay_from_growth(name, weight_decay):
     assert [grows(name, factor, weight_decay) for factor in (0.98, 1.02)] == [False, True]
 
 
@@ -159,10 +158,8 @@ def test_adafactor_has_the_threshold_of_gradient_descent():
             nn.MSELoss()(model(data[0]), data[1]).backward()
             optimizer.step()
         first, last = monitor.rows
-        assert (first["margin"], last["loss"] > first["loss"]) == (
-            approx(1 - factor, abs=1e-6),
-            factor > 1,
-        )
+        assert last["margin"] == approx(1 - factor, abs=1e-6)
+        assert (last["loss"] > first["loss"]) == (factor > 1)
 
 
 @pytest.mark.parametrize("name", ["AdamW", "SOAP", "Shampoo, graft 1", "KFAC", "blocks", "pair"])

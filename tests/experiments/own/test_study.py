@@ -86,7 +86,7 @@ def test_the_figure_holds_s_eff_against_the_threshold_of_the_clipped_step():
     assert row["load"] == pytest.approx(probe["s_eff"] * 0.1 * probe["clip_factor"] / 2)
 
 
-def test_under_mini_batches_the_panel_counts_the_noise_and_the_hash_stays():
+def test_under_mini_batches_the_panel_is_the_monitors_and_the_hash_stays():
     methods = {"gd": {"lr": [0.1, 1e6], "momentum": 0.5, "schedule": "cosine"}}
     results = build(seeds=[0], batch_size=2, methods=methods)
     (plot := figure.build(results)).save("figure")
@@ -96,16 +96,18 @@ def test_under_mini_batches_the_panel_counts_the_noise_and_the_hash_stays():
     )
     load = plot.data.query("status == 'finished'").set_index("step")["load"].dropna()
     rates = 3 / sharp["threshold"]
-    assert (load >= 0.998 * rates * (sharp["s_eff"] / 3 + noisy["noise"])).all()
+    assert (load >= 0.998 * rates * sharp["s_eff"] / 3).all()
     assert load.tolist() == pytest.approx((rates / noisy["max_stable_lr"]).tolist())
     assert noisy["noise"].min() > 0
+    ends = plot.data.query("status == 'diverged'")["load"].dropna()
+    assert not (ends < 1).any()
 
     for path, result in results.files.items():  # as it was stored before there was such a probe
         spec = RunSpec.from_dict(result.spec)
         del result.spec["probes"]["stability"]
         assert RunSpec.from_dict(result.spec).name == spec.name
         execute_to_file(result.spec, path)
-    assert "leaves out noise" in table.build(Results(results.manifest)).note
+    assert "S_eff over its threshold" in table.build(Results(results.manifest)).note
 
 
 def test_a_name_stays_text(tmp_path):

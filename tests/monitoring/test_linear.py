@@ -1,10 +1,9 @@
-"""The margin against exact thresholds, with noise, decay, clipping and several optimizers."""
+"""The linear account against exact thresholds, with decay, clipping and several optimizers."""
 
 import math
 
 import numpy as np
 import pytest
-import scipy.linalg
 import torch
 from pytest import approx
 from support.oracle import Oracle
@@ -25,47 +24,9 @@ def least_squares(features=20, examples=2000, scales=1.0):
     return nn.Linear(features, 1, bias=False).double(), MSE, (x, x.sum(1, keepdim=True))
 
 
-def mean_square_threshold(x, batch):
-    """For SGD on batches drawn with replacement: 2/λ_max(C⁻¹D), on d² × d² matrices."""
-    x = x.numpy()
-    mean, eye = 2 * x.T @ x / len(x), np.eye(x.shape[1])
-    squares = 2 * np.einsum("ni,nj->nij", x, x).reshape(len(x), -1)
-    second = (1 - 1 / batch) * np.kron(mean, mean) + squares.T @ squares / (len(x) * batch)
-    first = (np.kron(mean, eye) + np.kron(eye, mean)) / 2
-    return 2 / scipy.linalg.eigh(second, first, eigvals_only=True)[-1]
-
-
 def advised(problem, batch, **options):
     optimizer = optim.SGD(problem[0].parameters(), 0.01)
     return effsharp.stability(*problem, optimizer, batch, **options)
-
-
-@pytest.mark.parametrize("batch", [1, 8, 64, 4000])
-@pytest.mark.parametrize("power", [0, 0.5, 1.5])
-def test_gaussian_inputs_are_within_a_factor_of_two_of_the_exact_threshold(batch, power):
-    problem = least_squares(scales=torch.arange(1, 21) ** -power)
-    ratio = advised(problem, batch)["max_stable_lr"] / mean_square_threshold(problem[2][0], batch)
-    assert 0.5 < ratio < 2
-
-
-@pytest.mark.parametrize("batch", [8, 64])
-@pytest.mark.parametrize("sizes", [[2000], [700, 1300]])
-def test_so_is_a_rare_feature(batch, sizes):
-    model, loss_fn, (x, y) = least_squares()
-    x[:, 0] = (torch.arange(2000) % 500 == 499) * math.sqrt(500)
-    row = advised((model, loss_fn, cut((x, y), *sizes)), batch)
-    assert 0.5 < row["max_stable_lr"] / mean_square_threshold(x, batch) < 2
-    assert row["worst_noise"] > 3 * row["noise"]
-
-
-def test_under_adam_a_rare_feature_brings_a_warning(recwarn):
-    model, _, (x, _) = problem = least_squares()
-    train(*problem, optimizer := optim.Adam(model.parameters(), 1e-4), 3)
-    effsharp.stability(*problem, optimizer, 32)
-    assert not recwarn
-    x[:, 0] = (torch.arange(2000) % 500 == 499) * math.sqrt(500)
-    with pytest.warns(UserWarning, match="a few examples are much sharper"):
-        effsharp.stability(*problem, optimizer, 32)
 
 
 @pytest.mark.parametrize("name", ["SGD", "Adam", "KFAC", "NaturalGradient", "own solve"])
@@ -103,7 +64,21 @@ def test_the_noise_follows_the_batch_and_the_data_set():
 def test_a_summed_loss_is_the_mean_at_a_higher_rate():
     model, _, data = problem = least_squares()
     mean, summed = advised(problem, 16), advised((model, nn.MSELoss(reduction="sum"), data), 16)
-    assert 16 * summed["max_stable_lr"] == approx(mean["max_stable_lr"])
+    assert (summed["s_eff"], summed["noise"]) == approx((16 * mean["s_eff"], 16 * mean["noise"]))
+
+
+@pytest.mark.parametrize("batch", [16, 2000])
+def test_a_summed_loss_has_a_threshold_only_if_its_batch_is_known(batch):
+    model, _, (x, y) = least_squares()
+    optimizer, loss_fn = optim.SGD(model.parameters(), 1e-5), nn.MSELoss(reduction="sum")
+    monitor = effsharp.Monitor(model, loss_fn, (x, y), optimizer)
+    train(model, loss_fn, (x[:batch], y[:batch]), optimizer)
+    (row,) = monitor.rows
+    if batch == 2000:
+        assert row["max_stable_lr"] == approx(1 / torch.linalg.eigvalsh(x.T @ x)[-1].item(), 1e-3)
+    else:
+        assert math.isnan(row["threshold"])
+        assert row["max_stable_lr"] > 10 * 2 / row["s_eff"]
 
 
 def test_a_loss_inside_the_model_and_batches_that_cannot_be_cut():
@@ -118,8 +93,10 @@ def test_a_loss_inside_the_model_and_batches_that_cannot_be_cut():
     assert advised(whole, 8)["noise"] == approx(expected, rel=0.3)
     batches = [((*part, torch.ones(3)), part[1]) for part in cut((x, y), *[20] * 100)]
     assert advised((*whole[:2], batches), 8)["noise"] == approx(expected, rel=0.3)
-    with pytest.warns(UserWarning, match=r"no margin.*pass several batches"):
-        assert math.isnan(advised((*whole[:2], batches[:1]), 8)["margin"])
+    with pytest.warns(UserWarning, match=r"noise is not known.*pass several batches"):
+        row = advised((*whole[:2], batches[:1]), 8)
+    assert math.isnan(row["noise"])
+    assert row["margin"] > 0
 
 
 def test_batch_norm_in_training_mode_has_noise():
@@ -143,6 +120,7 @@ FULL_BATCH = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:The run is ruined")
 @pytest.mark.parametrize("name", FULL_BATCH)
 def test_the_largest_rate_separates_decay_from_growth(name):
     def run(lr, steps):
@@ -162,10 +140,11 @@ def test_the_largest_rate_separates_decay_from_growth(name):
                 optimizer.step()
         return monitor.rows
 
-    largest = run(0.1, 1)[0]["max_stable_lr"]
+    # That Adam's P is fixed shows only in a second row.
+    largest = run(0.01, 201)[1]["max_stable_lr"]
     for factor in (0.98, 1.02):
         _, middle, last = run(factor * largest, 401)
-        assert middle["margin"] == approx(1 - factor, abs=1e-6)
+        assert last["margin"] == approx(1 - factor, abs=1e-6)
         assert (last["loss"] > middle["loss"]) == (factor > 1)
 
 
@@ -176,14 +155,16 @@ def test_kfacs_weight_decay_and_clipping():
     row = effsharp.stability(*problem, optimizer, 12, dataset_size=12, tol=1e-6)
     bare, clip = effsharp.effective_sharpness(*problem, optimizer).value, optimizer.clip_factor
     assert clip < 0.1
-    assert row["max_stable_lr"] == approx(3.8 / (float(clip) * bare + 0.5), rel=1e-4)
+    largest = 0.1 * row["threshold"] / row["s_eff"]
+    assert largest == approx(3.8 / (float(clip) * bare + 0.5), rel=1e-4)
 
 
 @pytest.mark.parametrize(("batch", "limit"), [(2000, 0.1), (2000, 100.0), (8, 0.1)])
 def test_clipping_in_the_loop(batch, limit):
     model, loss_fn, (x, y) = problem = least_squares()
     optimizer, factors = optim.SGD(model.parameters(), 1e-9), []
-    monitors = [effsharp.Monitor(*problem, optimizer, 50, clip=clip) for clip in (limit, None)]
+    sizes = {"batch_size": batch, "dataset_size": 2000}
+    monitors = [effsharp.Monitor(*problem, optimizer, 50, clip=c, **sizes) for c in (limit, None)]
     for _ in range(50):
         rows = torch.randperm(2000)[:batch]
         optimizer.zero_grad()
@@ -192,16 +173,16 @@ def test_clipping_in_the_loop(batch, limit):
         optimizer.step()
     (clipped,), (plain,) = (monitor.rows for monitor in monitors)
     assert clipped["clip_factor"] == approx(np.median(factors), rel=0.25 if batch == 8 else 1e-6)
-    assert clipped["max_stable_lr"] * clipped["clip_factor"] == approx(plain["max_stable_lr"], 0.2)
+    assert clipped["threshold"] * clipped["clip_factor"] == approx(plain["threshold"])
 
 
-def test_a_checkpoint_needs_its_state_and_a_batch_size():
+def test_a_checkpoint_needs_its_state_and_no_batch_size():
     problem = classifier()
     with pytest.raises(ValueError, match="load its state"):
         effsharp.stability(*problem, optim.Adam(problem[0].parameters()), 4)
-    with pytest.warns(UserWarning, match="no margin without batch_size"):
-        row = advised(problem, None)
-    assert math.isnan(row["margin"])
+    row = advised(problem, None)
+    assert math.isnan(row["noise"])
+    assert 0.01 < row["max_stable_lr"] <= 2 / row["s_eff"]
     assert row["s_eff"] == approx(Oracle(*problem).eigenvalues()[-1], rel=1e-3)
     with pytest.raises(ValueError, match="batch_size must be a positive integer"):
         advised(problem, 0)
