@@ -28,8 +28,8 @@ torch.manual_seed(0)
 images, labels = load_digits(return_X_y=True)
 digits = TensorDataset(torch.tensor(images / 16, dtype=torch.float32), torch.tensor(labels))
 
-callback = LightningMonitor(every=50)
+callback = LightningMonitor()
 trainer = lightning.Trainer(max_epochs=4, devices=1, callbacks=[callback])
 trainer.fit(Classifier(), DataLoader(digits, 32, shuffle=True))
 
-print(callback.monitor.to_frame()[["step", "loss", "lr", "max_stable_lr", "margin", "noise"]])
+print(callback.monitor.to_frame()[["step", "loss", "state", "lr", "max_stable_lr", "margin"]])

@@ -41,6 +41,6 @@ for rows in torch.randint(len(x), (31, 16)):
 sharpness = effsharp.sharpness(model, loss_fn, (x, y), group=world)
 
 if rank == 0:
-    print(monitor.to_frame()[["step", "loss", "batch_size", "lr", "max_stable_lr", "margin"]])
+    print(monitor.to_frame()[["step", "loss", "state", "lr", "max_stable_lr", "margin"]])
     print(sharpness)
 dist.destroy_process_group()

@@ -14,13 +14,13 @@ loss_fn = nn.CrossEntropyLoss(label_smoothing=0.1)
 optimizer = torch.optim.SGD(model.parameters(), lr=0.01, momentum=0.9)
 schedule = torch.optim.lr_scheduler.ExponentialLR(optimizer, 1.003)
 
-monitor = effsharp.Monitor(model, loss_fn, (x[:500], y[:500]), optimizer, every=50)
-for _ in range(1300):
+monitor = effsharp.Monitor(model, loss_fn, (x[:256], y[:256]), optimizer, every=150)
+for _ in range(1651):
     rows = torch.randint(len(x), (16,))
     optimizer.zero_grad()
     loss_fn(model(x[rows]), y[rows]).backward()
     optimizer.step()
     schedule.step()
 
-print(monitor.to_frame()[["step", "loss", "lr", "max_stable_lr", "margin", "noise"]])
+print(monitor.to_frame()[["step", "loss", "state", "lr", "max_stable_lr", "margin"]])
 monitor.plot().savefig("stability.png", dpi=110)

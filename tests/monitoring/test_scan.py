@@ -132,6 +132,19 @@ def test_a_loss_that_differentiates_the_output():
     assert (monitor.to_frame().margin > 0).all()
 
 
+def test_a_loss_that_refuses_changed_outputs_does_not_end_the_run():
+    def loss_fn(output, y):
+        return -torch.distributions.Normal(output[:, 0], output[:, 1]).log_prob(y).mean()
+
+    model, x = nn.Linear(1, 2), torch.rand(32, 1)
+    model.bias.data[1] = 3  # the scale, which a long stretch makes negative
+    problem, optimizer = (model, loss_fn, (x, x[:, 0])), optim.Adam(model.parameters(), 0.01)
+    monitor = effsharp.Monitor(*problem, optimizer, eigenvalues=False)
+    train(*problem, optimizer, 11)
+    assert math.isnan(monitor.rows[0]["blind_loss"])
+    assert 0.01 < monitor.rows[1]["max_stable_lr"] < 3
+
+
 def test_a_pass_that_writes_frozen_weights_leaves_no_trace():
     table = nn.Embedding(20, 4, max_norm=0.1).requires_grad_(False)
     model, labels = nn.Sequential(table, nn.Linear(4, 3)), torch.randint(3, (10,))

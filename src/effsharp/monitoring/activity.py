@@ -64,7 +64,8 @@ class Activity:
         if (first := next(iter(self.sizes), self._head)) == self._head:
             return math.nan
         swap = _on_rows(lambda rows: rows.roll(len(rows) // 2, 0))
-        return self.loss_and_change({self._layers[first]: swap})[1]
+        loss, change = self.loss_and_change({self._layers[first]: swap})
+        return math.nan if math.isnan(loss) else change
 
     def loss_and_change(self, hooks: Hooks | None = None) -> tuple[float, float]:
         """At the model's present weights: the loss, and ‖f′ − f‖/‖f‖ for the features f."""

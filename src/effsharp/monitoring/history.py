@@ -71,8 +71,8 @@ class History:
         if self._is_dead(row):
             return "its output no longer depends on its input"
         if loss > self.level:
-            best = f", and was {self.least:.3g} at best" * (self.least < self._start)
-            return f"its loss is {loss:.3g}, began at {self._start:.3g}{best}"
+            best = f" and got down to {self.least:.3g}" * (self.least < self._start)
+            return f"its loss began at {self._start:.3g}{best}, and is now {loss:.3g}"
         if self._is_barren(row, stretch):
             return f"its weights have grown {self.growth(row):.0f} times, and it has learnt little"
         return None
@@ -106,9 +106,10 @@ class History:
 
     def alarm(self, harm: str) -> str:
         rate = min(self._top_rate / 10, self.limit / 5)
+        remedy = f"a peak learning rate of about {rate:.2g}" if rate > 0 else "shorter steps"
         return (
             f"The run is ruined: {harm}. The trouble was first seen at step {self._since}. "
-            f"Start again from before then, with a peak learning rate of about {rate:.2g}."
+            f"Start again from before then, with {remedy}."
         )
 
     def _is_barren(self, row: Row, stretch: float) -> bool:

@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib import pyplot
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import MaxNLocator, NullFormatter
 from pandas import DataFrame
 
 _PANELS = {
@@ -60,6 +60,7 @@ def _draw(panel: Axes, name: str, frame: DataFrame) -> None:
     values = values[np.isfinite(values)]
     if len(values) and 0 < 20 * values.min() < values.max():
         panel.set_yscale("log")
+        panel.yaxis.set_minor_formatter(NullFormatter())
 
 
 def _draw_layers(panel: Axes, layers: DataFrame) -> None:

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.autograd.graph import saved_tensors_hooks
 
+from effsharp.curvature.errors import NonFiniteError
 from effsharp.curvature.products.batches import unwrapped
 from effsharp.curvature.products.borrowing.isolation import Isolation
 from effsharp.curvature.products.borrowing.shards import ShardedLayout, layout_of
@@ -67,12 +68,18 @@ class Probe:
                 own = self._pass(isolation, hooks(), is_first)
             except WeightAccess:
                 own = "copies"
-            except RuntimeError as error:
-                if not is_first or self._keeps_graphs or isinstance(error, torch.OutOfMemoryError):
+            except (torch.OutOfMemoryError, NonFiniteError):
+                raise
+            except (RuntimeError, ValueError, IndexError, AssertionError):
+                if is_first and self._keeps_graphs:
                     raise
-                own = "graphs"  # it differentiates its output, or needs autocast for its dtypes
+                # The model differentiates its output, or needs autocast. Or else it refuses weights
+                # or activations that we have changed, as a distribution refuses a scale of 0.
+                own = "graphs" if is_first else "refuses"
             parts = self.ranks.gather(own)
         if needs := [part for part in parts if isinstance(part, str)]:
+            if "refuses" in needs:
+                return math.nan
             self._copies_weights |= "copies" in needs
             if "graphs" in needs:
                 self._keeps_graphs, self.dtype = True, torch.float32
