@@ -243,6 +243,11 @@ def test_without_arguments_the_state_is_printed_and_loggers_get_numbers(precisio
     assert len(callback.monitor.plot().axes) == 2
 
 
+def test_a_lazy_layer():
+    fit(Module(nn.LazyLinear(3)), callback := LightningMonitor())
+    assert callback.monitor.rows[0]["state"] == "healthy"
+
+
 def test_the_package_under_its_older_name():
     class Older(Steps, pytorch_lightning.LightningModule):
         pass

@@ -145,6 +145,32 @@ def test_a_loss_that_refuses_changed_outputs_does_not_end_the_run():
     assert 0.01 < monitor.rows[1]["max_stable_lr"] < 3
 
 
+class Mapped(nn.Sequential):
+    def forward(self, x):
+        return torch.vmap(super().forward)(x)
+
+
+class Guarded(nn.Sequential):
+    def forward(self, x):
+        if not (logits := super().forward(x)).std() > 0:
+            raise FloatingPointError
+        return logits
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        torch.jit.script,
+        lambda net: nn.Sequential(torch.jit.script(net[0]), *net[1:]),
+        lambda net: Mapped(*net),
+        lambda net: Guarded(*net),
+    ],
+)
+def test_models_that_are_hard_to_look_into(wrap):
+    assert (watched(optim.AdamW, 3e-3, wrap(network())).to_frame().margin > 0).all()
+
+
 def test_a_pass_that_writes_frozen_weights_leaves_no_trace():
     table = nn.Embedding(20, 4, max_norm=0.1).requires_grad_(False)
     model, labels = nn.Sequential(table, nn.Linear(4, 3)), torch.randint(3, (10,))

@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
 from support.digits import LOSS, X, Y, network, watched
+from support.problems import train
 from torch import nn, optim
 
 import effsharp
@@ -74,6 +75,65 @@ def test_a_saturated_output_is_ruined_although_its_features_respond():
     row = watched(optim.SGD, 1e-3, model, loss_fn, before_step=saturate).rows[1]
     assert row["loss"] == approx(0.9, abs=0.01)  # as it began
     assert row["state"] == "ruined"
+
+
+class Functional(nn.Sequential):
+    def forward(self, x):
+        for layer in self:
+            x = (
+                nn.functional.linear(x, layer.weight, layer.bias)
+                if hasattr(layer, "bias")
+                else layer(x)
+            )
+        return x
+
+
+def test_a_model_that_calls_no_layer_is_seen_to_die():
+    good, dead = (watched(optim.AdamW, lr, Functional(*network())).to_frame() for lr in (3e-3, 1))
+    assert (good.margin > 0).all()
+    assert dead.state.iloc[-1] == "ruined"
+    assert not (dead.margin[1:] > 0).any()
+
+
+class AgainstReference(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.policy, self.reference = network(), network().requires_grad_(False)
+
+    def forward(self, x):
+        return self.policy(x) - self.reference(x)
+
+
+def test_a_frozen_reference_and_a_warm_up_from_zero_are_no_death():
+    def warming(weights, lr):
+        optimizer = optim.AdamW(weights, lr)
+        schedules.append(optim.lr_scheduler.LambdaLR(optimizer, lambda step: min(step / 10, 1)))
+        return optimizer
+
+    schedules, model = [], AgainstReference()
+    row = effsharp.stability(
+        model, LOSS, (X[:64], Y[:64]), optim.SGD(model.parameters()), eigenvalues=False
+    )
+    frame = watched(
+        warming, 3e-3, model, before_step=lambda t: t and schedules[0].step()
+    ).to_frame()
+    assert frame.step[0] == 1
+    assert frame.max_stable_lr.max() < 0.1
+    assert {row["state"], *frame.state} == {"healthy"}
+
+
+def test_weights_that_start_small_may_grow_on_noisy_labels():
+    model, labels = network(), torch.where(torch.rand(len(Y)) < 0.6, Y.roll(1), Y)
+    for p in model.parameters():
+        nn.init.normal_(p, std=0.01)
+    optimizer = optim.Adam(model.parameters(), 0.01)
+    monitor = effsharp.Monitor(
+        model, LOSS, (X[:256], labels[:256]), optimizer, 50, eigenvalues=False
+    )
+    for rows in torch.randint(len(X), (301, 32)):
+        train(model, LOSS, (X[rows], labels[rows]), optimizer)
+    assert monitor.rows[-1]["weight_size"] > 10 * monitor.rows[0]["weight_size"]
+    assert set(monitor.to_frame().state) == {"healthy"}
 
 
 def test_a_spike_passes():

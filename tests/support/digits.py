@@ -21,7 +21,7 @@ def watched(
     kind, lr, model=None, loss_fn=LOSS, *, eigenvalues=False, before_step=id, clip=None, **settings
 ):
     """The monitor of 101 steps on batches of 32, with a row at every 20th."""
-    model, order = model or network(), torch.Generator().manual_seed(0)
+    model, order = network() if model is None else model, torch.Generator().manual_seed(0)
     optimizer, probe = kind(model.parameters(), lr, **settings), (X[:128], Y[:128])
     with effsharp.Monitor(model, loss_fn, probe, optimizer, 20, eigenvalues=eigenvalues) as monitor:
         for step in range(101):

@@ -1,6 +1,7 @@
 """What the layers give on the probe, and how much of that depends on the input.
 
-The features are what the last layer takes in.
+The features are what the last layer takes in. A model that calls no such layer, as one that only
+reads its weights, is itself taken for one, and its output for the features.
 """
 
 import math
@@ -32,7 +33,11 @@ class Activity:
     def __init__(self, probe: Probe) -> None:
         self._probe, self._head = probe, ""
         self._layers = {n: m for n, m in probe.network.named_modules() if _is_layer(m)}
+        self._is_whole = False
         self.loss = probe.loss(self._noting, is_first=True)
+        if not any(probe.ranks.gather(bool(self._features))) and _takes_hooks(probe.network):
+            self._layers, self._is_whole = {"": probe.network}, True
+            probe.loss(self._noting)
         self._head = max(probe.ranks.gather(self._head))  # a rank may have no examples
         totals: dict[tuple[str, int], Any] = defaultdict(float)
         for own in probe.ranks.gather({key: sums.cpu() for key, sums in self._sums.items()}):
@@ -54,25 +59,31 @@ class Activity:
         return self._probe.loss(hooks.copy) if self._rows >= _LEAST_ROWS else math.nan
 
     def response(self) -> float:
-        """The features' change when the examples swap their outputs of the first layer.
+        """The features' change when the examples swap places.
 
         It is 0 if the output is saturated: so large that doubling its mean changes no loss.
         """
         is_large = self.sizes.get(self._head, 0) > _LARGE_OUTPUT
         if is_large and math.isclose(self.blind_loss(2.0), self.loss, rel_tol=_SATURATED):
             return 0.0
-        if (first := next(iter(self.sizes), self._head)) == self._head:
+        if len(self.sizes) == 1 and not self._is_whole:  # whose features are the data
             return math.nan
-        swap = _on_rows(lambda rows: rows.roll(len(rows) // 2, 0))
-        loss, change = self.loss_and_change({self._layers[first]: swap})
+        loss, change = self._loss_and_change(swaps=True)
         return math.nan if math.isnan(loss) else change
 
-    def loss_and_change(self, hooks: Hooks | None = None) -> tuple[float, float]:
+    def loss_and_change(self) -> tuple[float, float]:
         """At the model's present weights: the loss, and ‖f′ − f‖/‖f‖ for the features f."""
+        # A new model's output is small, so a sound step may change it many times over.
+        return (self._probe.loss(), 0.0) if self._is_whole else self._loss_and_change(swaps=False)
+
+    def _loss_and_change(self, swaps: bool) -> tuple[float, float]:
         features: list[Tensor] = []
-        head = [self._layers[self._head]] if self._features else []
-        own: Hooks = {m: lambda _, inputs, __: features.append(_sample(inputs[0])) for m in head}
-        loss = self._probe.loss((own | (hooks or {})).copy)
+
+        def note(_: nn.Module, inputs: Any, output: Any) -> None:
+            features.extend(self._features_of(inputs, output))
+
+        hooks: Hooks = {self._layers[self._head]: note} if self._features else {}
+        loss = self._probe.loss(hooks.copy, swaps=swaps)
         pairs = [p for p in zip(self._features, features, strict=False) if len(p[0]) == len(p[1])]
         change = self._probe.ranks.sum(float(sum((new - f).square().sum() for f, new in pairs)))
         size = self._probe.ranks.sum(float(sum(f.square().sum() for f, _ in pairs)))
@@ -83,6 +94,7 @@ class Activity:
         """By layer and width: the number of rows, the sum of squares, and each channel's sum."""
         self._features: list[Tensor] = []
         taken: dict[str, list[Tensor]] = defaultdict(list)
+        trained: list[str] = []
 
         def note(name: str, layer: nn.Module, inputs: Any, output: Any) -> None:
             if (tensor := _channels_last(layer, output)) is None:
@@ -90,26 +102,41 @@ class Activity:
             rows, key = tensor.detach().flatten(0, -2).float(), (name, tensor.shape[-1])
             sums = [rows.new_tensor([len(rows)]), rows.norm().square()[None], rows.sum(0)]
             self._sums[key] = torch.cat(sums) + self._sums.get(key, 0)
-            if inputs and isinstance(inputs[0], Tensor) and inputs[0].is_floating_point():
-                taken[name].append(_sample(inputs[0]))
-                self._head, self._features = name, taken[name]
+            if features := self._features_of(inputs, output):
+                taken[name] += features
+                # Not that of a frozen reference model, which no step changes.
+                is_trained = self._is_whole or inputs[0].requires_grad
+                if is_trained or not trained:
+                    self._head, self._features = name, taken[name]
+                    trained.extend([name] * is_trained)
 
         return {layer: partial(note, name) for name, layer in self._layers.items()}
 
+    def _features_of(self, inputs: Any, output: Any) -> list[Tensor]:
+        given = [output] if self._is_whole else inputs[:1]
+        return [_sample(t) for t in given if isinstance(t, Tensor) and t.is_floating_point()]
+
+
+def _takes_hooks(module: nn.Module) -> bool:
+    return not isinstance(module, torch.jit.ScriptModule)
+
 
 def _is_layer(module: nn.Module) -> bool:
-    is_leaf = module._modules.keys() <= {"parametrizations", "out_proj"}
-    takes_hooks = not isinstance(module, torch.jit.ScriptModule)
-    return is_leaf and takes_hooks and next(module.parameters(), None) is not None
+    is_leaf = set(module._modules.keys()) <= {"parametrizations", "out_proj"}
+    return is_leaf and _takes_hooks(module) and next(module.parameters(), None) is not None
 
 
 def _channels_last(layer: nn.Module, output: Any) -> Tensor | None:
     """Recurrent and attention layers give their output first."""
     tensor = output[0] if type(output) is tuple else output
-    if not isinstance(tensor, Tensor) or tensor.ndim < 2 or not tensor.is_floating_point():
+    if not isinstance(tensor, Tensor) or not tensor.ndim or not tensor.is_floating_point():
         return None
     if not tensor.numel() or tensor.layout != torch.strided or tensor.is_nested:
         return None
+    if torch.func.debug_unwrap(tensor) is not tensor:  # it cannot leave its vmap
+        return None
+    if tensor.ndim == 1:
+        return tensor[:, None]
     return tensor.movedim(1, -1) if isinstance(layer, _CHANNELS_FIRST) else tensor
 
 
@@ -121,7 +148,9 @@ def _on_rows(change: Callable[[Tensor], Tensor]) -> Callable[[nn.Module, Any, An
             return None
         new = torch.empty_like(tensor).copy_(change(tensor.flatten(0, -2)).reshape(tensor.shape))
         new = new.movedim(-1, 1) if isinstance(layer, _CHANNELS_FIRST) else new
-        return (new, *output[1:]) if type(output) is tuple else new
+        is_tuple = type(output) is tuple
+        new = new.view_as(output[0] if is_tuple else output)
+        return (new, *output[1:]) if is_tuple else new
 
     return hook
 

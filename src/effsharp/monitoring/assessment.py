@@ -13,7 +13,7 @@ from effsharp.curvature.products.borrowing.isolation import substituted
 from effsharp.curvature.progress import Progress
 from effsharp.monitoring.activity import Activity
 from effsharp.monitoring.blame import suspect
-from effsharp.monitoring.history import History, Row, is_idle
+from effsharp.monitoring.history import START, History, Row, is_idle
 from effsharp.monitoring.linear.account import Limit
 from effsharp.monitoring.probe import Probe
 from effsharp.monitoring.scan import Window, is_resolved, stretch
@@ -116,8 +116,9 @@ class Assessor:
         row.update(loss=now.loss, samples=self.probe.samples)
         if math.isfinite(now.loss):
             # A new model's mean output is as poor as its own, and zeros may be far better.
-            blind = now.blind_loss() if row["step"] else math.nan
-            if not row["step"] or is_idle(now.loss, blind):
+            is_start = self.history.is_blank and row["step"] <= START
+            blind = math.nan if is_start else now.blind_loss()
+            if is_start or is_idle(now.loss, blind):
                 row["response"] = now.response()
             if self.history.is_blank and not blind < (zeros := now.blind_loss(0.0)):
                 blind = zeros

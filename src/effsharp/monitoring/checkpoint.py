@@ -12,7 +12,7 @@ from effsharp.curvature.ranks import Group, Ranks
 from effsharp.curvature.solvers.lanczos import MAX_STEPS
 from effsharp.curvature.vectors import trainable
 from effsharp.monitoring.assessment import Assessor
-from effsharp.monitoring.history import Row
+from effsharp.monitoring.history import START, Row
 from effsharp.monitoring.linear.account import Account
 from effsharp.monitoring.linear.training import Training
 from effsharp.monitoring.probe import Probe
@@ -52,7 +52,7 @@ def stability(
     probe = Probe(model, loss_fn, data, reduction, seed, examples, ranks)
     account = Account(probe, optimizers, tol, max_steps, raw_sharpness, derivatives)
     row = Assessor(probe, optimizers).row(
-        1,  # the run is past its start
+        START + 1,
         Window.at_rest(trainable(model)),
         [],
         (lambda row: account.fill(row, training)) if eigenvalues else None,

@@ -14,6 +14,8 @@ _NOISE, _ENOUGH_TERMS = 0.05, 64
 _DEAD_SHARE, _DEAD_RESPONSE = 0.05, 0.02
 _BLOWN, _LARGE_WEIGHT, _LONG_STEPS = 10, 0.1, 4
 _LEAST_STEPS, _LEAST_SHARE = 10, 0.1
+# A row up to here shows the start, as a warm-up from 0 moves nothing in its first step.
+START = 1
 
 
 def is_idle(loss: float, blind_loss: float, share: float = _NOISE) -> bool:
@@ -60,7 +62,7 @@ class History:
         if self.is_blank:
             self._first, self._start = row, loss
             # Where the start has not been seen, only a model that ignores its input stands for it.
-            if row["step"] and blind and (loss < blind or loss > blind + abs(blind) / 2):
+            if row["step"] > START and blind and (loss < blind or loss > blind + abs(blind) / 2):
                 self._start = blind
 
     def harm(self, row: Row, stretch: float = math.inf) -> str | None:
@@ -116,12 +118,15 @@ class History:
         """Weights that start small also grow with little gain, but stay small, on short steps."""
         is_calm, growth = self._state == "healthy", self.growth(row)
         baseline = max(self._start, self._blind) if is_calm else self._blind
-        if not row["loss"] > baseline - abs(baseline) / 3:  # or there is no blind loss
+        little = abs(baseline) / (10 if is_calm and stretch < _LONG_STEPS else 3)
+        if not row["loss"] > baseline - little:  # or there is no blind loss
             return False
-        is_stuck = row["response"] >= 0 and row["weight_size"] > _LARGE_WEIGHT
-        is_rough = not is_calm or stretch < _LONG_STEPS
-        return (is_stuck and growth > _BLOWN / 2) or (is_rough and growth > _BLOWN)
+        is_stuck = row["response"] >= 0 and growth > _BLOWN / 2
+        is_rough = (not is_calm or stretch < _LONG_STEPS) and growth > _BLOWN
+        return row["weight_size"] > _LARGE_WEIGHT * (1 if is_stuck else 5) and (
+            is_stuck or is_rough
+        )
 
     def _is_dead(self, row: Row) -> bool:
-        first = self._first["response"] if self._first["step"] == 0 else math.nan
+        first = self._first["response"] if self._first["step"] <= START else math.nan
         return row["response"] < (_DEAD_RESPONSE if math.isnan(first) else _DEAD_SHARE * first)

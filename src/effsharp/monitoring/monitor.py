@@ -185,6 +185,9 @@ class Monitor:
         self._stepping.add(optimizer)
         if self._stepped:
             return
+        if not self.step and any(map(nn.parameter.is_lazy, self._model.parameters())):
+            self.pace.required.add(1)  # a closure is about to make the first pass
+            return
         if self._window is None and (due := self.pace.next_row(self.step)) - self.step < WINDOW:
             with self._ranks.together():
                 if self._ranks.each(self.pace.allows_a_row(due))[0]:

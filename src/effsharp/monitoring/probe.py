@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.autograd.graph import saved_tensors_hooks
 
 from effsharp.curvature.errors import NonFiniteError
-from effsharp.curvature.products.batches import unwrapped
+from effsharp.curvature.products.batches import Batch, unwrapped
 from effsharp.curvature.products.borrowing.isolation import Isolation
 from effsharp.curvature.products.borrowing.shards import ShardedLayout, layout_of
 from effsharp.curvature.products.census import Census, require_numbers
@@ -54,24 +54,32 @@ class Probe:
         """The module whose names the user knows."""
         return self.model.module if isinstance(self.model, Step) else unwrapped(self.model)
 
+    def batches(self) -> list[Batch]:
+        with (isolation := self.isolation()):
+            return list(frozen_batches(self.data, isolation, self.seed, self.ranks.rank))
+
     def isolation(self) -> Isolation:
         layout = layout_of(self.model, self.dtype, self.ranks)
         roots = [part for part in (self.model, self.loss_fn) if isinstance(part, nn.Module)]
         shards = layout if isinstance(layout, ShardedLayout) else None
         return Isolation(roots, layout.device, self.dtype, self._copies_weights, shards)
 
-    def loss(self, hooks: Callable[[], Hooks] = dict, is_first: bool = False) -> float:
-        """With these forward hooks. A row's first pass finds out what the model needs."""
+    def loss(
+        self, hooks: Callable[[], Hooks] = dict, is_first: bool = False, swaps: bool = False
+    ) -> float:
+        """With these forward hooks. A row's first pass finds out what the model needs.
+
+        `swaps` moves each example to another's place, and so under its dropout masks.
+        """
         own: Census | str
         with (isolation := self.isolation()):  # in which a rank serves its shard to the others
             try:
-                own = self._pass(isolation, hooks(), is_first)
+                own = self._pass(isolation, hooks(), is_first, swaps)
             except WeightAccess:
                 own = "copies"
-            except (torch.OutOfMemoryError, NonFiniteError):
-                raise
-            except (RuntimeError, ValueError, IndexError, AssertionError):
-                if is_first and self._keeps_graphs:
+            except Exception as error:
+                is_final = self._keeps_graphs or isinstance(error, NonFiniteError)
+                if (is_first and is_final) or isinstance(error, torch.OutOfMemoryError):
                     raise
                 # The model differentiates its output, or needs autocast. Or else it refuses weights
                 # or activations that we have changed, as a distribution refuses a scale of 0.
@@ -83,7 +91,7 @@ class Probe:
             self._copies_weights |= "copies" in needs
             if "graphs" in needs:
                 self._keeps_graphs, self.dtype = True, torch.float32
-            return self.loss(hooks, is_first)
+            return self.loss(hooks, is_first, swaps)
         whole = Census.joined([part for part in parts if isinstance(part, Census)])
         if not (total := sum(whole.denominators)) > 0:
             raise ValueError("the probe is empty, or every target in it is ignored")
@@ -91,7 +99,7 @@ class Probe:
         self.terms, is_sum = total, any(is_sum for _, is_sum in whole.losses)
         return sum(whole.terms(whole.weights(total, is_sum)))
 
-    def _pass(self, isolation: Isolation, hooks: Hooks, is_first: bool) -> Census:
+    def _pass(self, isolation: Isolation, hooks: Hooks, is_first: bool, swaps: bool) -> Census:
         census, loss = Census(0.0), Loss(self.loss_fn, self.reduction)
         device = next(self.model.parameters()).device
         stream = frozen_batches(self.data, isolation, self.seed, self.ranks.rank)
@@ -107,13 +115,19 @@ class Probe:
                 if is_first:
                     require_numbers("inputs", batch.inputs, index)
                 isolation.lend_state()
-                own = batch.copy(device, self.dtype)
+                own = (batch.map(_rolled) if swaps else batch).copy(device, self.dtype)
                 forward = Forward(self.model, loss, own, self.examples, record=False)
                 target = forward.batch.target
                 census.count(forward, count := forward.loss_fn.denominator(target, forward.size))
                 census.values.append(forward.loss_fn(forward.output, target).item() if count else 0)
                 progress.advance()
         return census
+
+
+def _rolled(tensor: Tensor) -> Tensor:
+    """By half of its first axis that has several entries."""
+    axes = [axis for axis, size in enumerate(tensor.shape) if size > 1]
+    return tensor.roll(tensor.shape[axes[0]] // 2, axes[0]) if axes else tensor
 
 
 def _discarded(_: None) -> Tensor:

@@ -17,7 +17,7 @@ from effsharp.curvature.products.batches import Batch
 from effsharp.curvature.products.borrowing.isolation import substituted
 from effsharp.curvature.products.borrowing.kernels import override
 from effsharp.curvature.products.objective import Objective
-from effsharp.curvature.products.passes import EmptyLossError, frozen_batches
+from effsharp.curvature.products.passes import EmptyLossError
 from effsharp.curvature.solvers.lanczos import private_generator
 from effsharp.curvature.vectors import local, trainable
 from effsharp.monitoring.linear.training import Training
@@ -94,8 +94,7 @@ def trial_window(
 
 def _batches(probe: Probe, training: Training) -> Iterable[list[Batch]]:
     """Mini-batches come from half of the probe, as a step flatters the examples that it saw."""
-    with (isolation := probe.isolation()):
-        batches = list(frozen_batches(probe.data, isolation, probe.seed, probe.ranks.rank))
+    batches = probe.batches()
     pool = Pool(batches, probe.sizes, probe.ranks)
     if training.sampling_variance == 0 or pool.units < 4:
         return itertools.repeat(batches)

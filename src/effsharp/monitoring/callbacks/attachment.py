@@ -17,7 +17,6 @@ from effsharp.curvature.products.borrowing.isolation import Isolation
 from effsharp.curvature.products.layers import batch_statistics_layer
 from effsharp.curvature.products.losses import LossFunction
 from effsharp.curvature.ranks import Ranks
-from effsharp.curvature.vectors import trainable
 from effsharp.monitoring.assessment import BLANK_ROW
 from effsharp.monitoring.callbacks.counting import ExampleCounter, batch_size_of
 from effsharp.monitoring.callbacks.probe_choice import probe_batches
@@ -134,8 +133,10 @@ class Attachment:
 
 def _affordable_batches(module: nn.Module, batches: int, budget: float) -> int:
     """For a run of so many, such that its three sure rows of about six passes fit the budget."""
+    weights = [p for p in module.parameters() if not nn.parameter.is_lazy(p)]
     trained, total = (
-        sum(p.numel() for p in own) for own in (trainable(module), module.parameters())
+        sum(p.numel() * p.requires_grad for p in weights),
+        sum(map(Tensor.numel, weights)),
     )
     passes = budget * batches * (2.2 if 2 * trained > total else 1)  # training's, as forward ones
     return min(max(int(passes / 18), 1), _PROBE_BATCHES)
