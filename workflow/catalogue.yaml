@@ -122,7 +122,7 @@ sections:
     tables: *kfac
 
   stochastic:
-    title: "Is stochastic training stable?"
+    title: "The noise of mini-batches"
     short_title: Noise
     scripts: extensions
     by_default: false

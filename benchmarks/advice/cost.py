@@ -106,8 +106,8 @@ def _compare(name: str, loop: Any, steps: int, options: Record, repeats: int) ->
 if __name__ == "__main__":
     show(
         [
-            _compare("HuggingFaceMonitor()", trainer, 200, {}, 3),
-            _compare("LightningMonitor()", lightning_trainer, 200, {}, 3),
+            _compare("HuggingFaceMonitor()", trainer, 200, {}, 2),
+            _compare("LightningMonitor()", lightning_trainer, 200, {}, 2),
             _compare("HuggingFaceMonitor(every=5)", trainer, 6, {"every": 5}, 1),
             _compare("Monitor(every=5)", plain_loop, 6, {"every": 5}, 1),
         ]
