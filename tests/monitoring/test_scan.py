@@ -56,6 +56,20 @@ def test_it_is_never_too_bold_on_a_quadratic(eigenvalues, load, momentum):
     assert not any(row["max_stable_lr"] > exact * (1 + 1e-5) for row in monitor.rows)
 
 
+def test_full_batches_that_have_converged_under_kfac_are_not_called_safe_at_any_rate():
+    def rows(lr):
+        optimizer = effsharp.optim.KFAC(model := network(), LOSS, lr, 0.1)
+        sizes = {"batch_size": 60, "dataset_size": 60}
+        monitor = effsharp.Monitor(model, LOSS, (X[:60], Y[:60]), optimizer, 60, **sizes)
+        for _ in range(61):
+            optimizer.step(X[:60], Y[:60])
+        return monitor.rows
+
+    found = rows(0.3)[-1]
+    assert found["margin"] >= 0.75
+    assert found["max_stable_lr"] <= max(1.2, 0.3 * found["threshold"] / found["s_eff"]) * 1.001
+
+
 def test_the_linear_limit_caps_mini_batches():
     frame = watched(optim.SGD, 0.3, eigenvalues=True).to_frame()
     linear, free = 2 / frame.s_eff, watched(optim.SGD, 0.3).to_frame().max_stable_lr

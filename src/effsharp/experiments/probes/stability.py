@@ -64,7 +64,7 @@ class Settings(CurvatureProbe):
         load = found.get("s_eff", 0) * found.get("clip_factor", 1) / found.get("threshold", 1)
         row.update(noise=0.0, noise_error=0.0, converged=found["converged"])
         is_fixed = not Stepping(run.learner.optimizer).is_adaptive
-        return Limit(row["lr"] / load, is_exact=True) if load > 0 and is_fixed else Limit()
+        return Limit.of(row["lr"] / load, row, is_fixed, is_full=True) if load > 0 else Limit()
 
 
 class _Watch(AfterUpdate):

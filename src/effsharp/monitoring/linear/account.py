@@ -29,7 +29,7 @@ from effsharp.curvature.solvers.preconditioner import Preconditioner
 from effsharp.curvature.solvers.tracking import Tracker
 from effsharp.curvature.vectors import Layout, dot, is_distributed, local
 from effsharp.monitoring.blame import layer_of
-from effsharp.monitoring.history import Row
+from effsharp.monitoring.history import START, Row
 from effsharp.monitoring.linear.decay import Decay
 from effsharp.monitoring.linear.noise import NoNoiseError, Sampler
 from effsharp.monitoring.linear.training import Training
@@ -38,13 +38,23 @@ from effsharp.monitoring.probe import Probe
 # Up to this many weights, a whole basis and the warm starts take 20 MB at most.
 _SMALL_MODEL = 2**16
 _LEAN_BASIS = 4
+_ADAPTED = 4
 
 
 class Limit(NamedTuple):
-    """η_max, where P is fixed. It `is_exact` for full batches, and otherwise an upper bound."""
+    """An upper bound on the rate of ruin. It `is_exact` for full batches under a fixed P."""
 
     rate: float = math.inf
     is_exact: bool = False
+
+    @classmethod
+    def of(cls, rate: float, row: Row, is_fixed: bool, is_full: bool) -> "Limit":
+        """From η_max."""
+        if is_fixed:
+            return cls(rate, is_full)
+        # Full batches' steps fade as they converge, so a scan of them is far too bold. But a P that
+        # adapts trains well at its threshold, and has not settled at the start.
+        return cls(max(rate, _ADAPTED * row["lr"])) if is_full and row["step"] > START else cls()
 
 
 @dataclass
@@ -145,9 +155,8 @@ class Account:
             return Limit()
         room = 1 / stepping.lr - decay.decoupled / 2 if stepping.lr else math.inf
         row["threshold"] = stepping.limit * room / clip
-        if not is_fixed or shortness < 0.5:
-            return Limit()
-        return Limit(_largest_rate(stepping, clip * s_eff, decay.decoupled), is_full)
+        rate = _largest_rate(stepping, clip * s_eff, decay.decoupled)
+        return Limit() if shortness < 0.5 else Limit.of(rate, row, is_fixed, is_full)
 
     def _is_fixed(self, stepping: Stepping, metric: Preconditioner | None, layout: Layout) -> bool:
         """Whether P is made of constants, or is found as the row before left it."""
