@@ -62,7 +62,7 @@ class History:
         if self.is_blank:
             self._first, self._start = row, loss
             # Where the start has not been seen, only a model that ignores its input stands for it.
-            if row["step"] > START and blind and (loss < blind or loss > blind + abs(blind) / 2):
+            if row["step"] > START and blind and (loss < blind or loss > blind + abs(blind)):
                 self._start = blind
 
     def harm(self, row: Row, stretch: float = math.inf) -> str | None:

@@ -128,8 +128,8 @@ def test_a_log_axis_of_steps_starts_at_the_first_measurement_after_step_zero():
 
 def test_gauss_newtons_margin_comes_with_its_caveat():
     results = results_of(methods={"gauss_newton": {}})
-    assert "foretells no spike" in drawn(results, width=12).figure.get_suptitle()
-    assert "foretells no spike" in table.build(results).note
+    assert "no advice on its rate" in drawn(results, width=12).figure.get_suptitle()
+    assert "no advice on its rate" in table.build(results).note
     assert "foretells" not in table.build(results_of()).note
 
 

@@ -165,7 +165,12 @@ def test_listed_probes_are_added_to_those_that_the_figure_needs():
     def labels(probes):
         return set(specs(probes=probes)[0].probes)
 
-    assert labels({"p": "mine.py:vandal"}) == {"p", "effective_sharpness", "split_loss"}
+    assert labels({"p": "mine.py:vandal"}) == {
+        "p",
+        "effective_sharpness",
+        "stability",
+        "split_loss",
+    }
     assert labels(["sharpness"]) == {"sharpness", "split_loss"}
     assert labels([]) == set()
 

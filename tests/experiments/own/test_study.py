@@ -159,7 +159,7 @@ def test_a_folder_holds_old_runs_and_an_experiment_only_its_own():
     build(seeds=[1])
     assert sorted(effsharp.load_results(table=None)["seed"]) == [0, 0, 0, 1, 1, 1]
     assert set(effsharp.load_experiment("mine")["seed"]) == {1}
-    with pytest.raises(InputError, match="The tables are effective_sharpness, split_loss, train"):
+    with pytest.raises(InputError, match="The tables are effective_sharpness, split_loss, stab"):
         effsharp.load_results(table="sharp")
     damaged = next(Path("results/runs").rglob("*.json"))
     damaged.write_text(damaged.read_text().replace('"step": [0, ', '"step": [', 1))

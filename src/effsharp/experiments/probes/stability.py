@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from effsharp.monitoring.scan import Window
 
 _COLUMNS = (
-    *("loss", "state", "lr", "max_stable_lr", "margin", "suspect"),
+    *("loss", "state", "max_stable_lr", "margin", "suspect"),
     *("blind_loss", "response", "weight_size", "noise", "noise_error", "converged"),
 )
 
@@ -27,7 +27,7 @@ class Settings(CurvatureProbe):
     implied: bool = False
     """Set where a study gets this probe unasked. It then stays out of the run's hash."""
     with_s_eff: bool = False
-    """Also record S_eff, and its threshold after clipping, at no further cost."""
+    """Also record S_eff, its threshold after clipping, and the rate, at no further cost."""
 
     @property
     def is_hashed(self) -> bool:
@@ -44,7 +44,7 @@ class Settings(CurvatureProbe):
 
         def measure() -> Iterator[Row]:
             row = assessor.row(run.step, watch.window(), [], lambda row: self._limit(row, run))
-            names = _COLUMNS + ("s_eff", "threshold") * self.with_s_eff
+            names = _COLUMNS + ("s_eff", "threshold", "lr") * self.with_s_eff
             yield {name: row[name] for name in names}
 
         return (watch := _Watch(run, label, self, measure, self.mode == "train"))
