@@ -1,6 +1,6 @@
 """What the monitor costs in time and memory, on MiniLM with all its weights trained.
 
-    python -m benchmarks.advice.cost
+    python -m benchmarks.advice.cost [default|eigenvalues]
 
 Each run has a process of its own. Keep the machine idle, as the clocks are compared.
 """
@@ -8,6 +8,7 @@ Each run has a process of its own. Keep the machine idle, as the clocks are comp
 import hashlib
 import multiprocessing
 import resource
+import sys
 import tempfile
 import time
 from typing import Any
@@ -71,11 +72,24 @@ def plain_loop(job: Job, options: Record | None) -> Any:
     return monitor
 
 
+def _clocked(spent: list[float]) -> None:
+    """Two runs differ by some percent anyway, so the monitor's two hooks are timed too."""
+    for name in ("_before_step", "_after_step"):
+
+        def timed(*arguments: Any, hook: Any = getattr(effsharp.Monitor, name)) -> None:
+            started = time.perf_counter()
+            hook(*arguments)
+            spent.append(time.perf_counter() - started)
+
+        setattr(effsharp.Monitor, name, timed)
+
+
 def _run(loop: Any, steps: int, options: Record | None) -> Record:
     (job := build("minilm")).steps = steps
     torch.set_num_threads(2)
     for p in job.model.parameters():  # which may still lie in their file
         p.data = p.data.clone()
+    _clocked(spent := list[float]())
     started = time.perf_counter()
     monitor = loop(job, options)
     seconds = time.perf_counter() - started
@@ -85,30 +99,41 @@ def _run(loop: Any, steps: int, options: Record | None) -> Record:
         digest.update(p.detach().numpy())
     copies = peak / sum(p.nbytes for p in job.model.parameters())
     rows = len(monitor.rows) if monitor else 0
-    return {"seconds": seconds, "copies": copies, "weights": digest.hexdigest(), "rows": rows}
+    found = {"seconds": seconds, "copies": copies, "weights": digest.hexdigest(), "rows": rows}
+    return found | {"share": sum(spent) / (seconds - sum(spent))}
 
 
-def _compare(name: str, loop: Any, steps: int, options: Record, repeats: int) -> Record:
+def _compare(name: str, loop: Any, steps: int, options: Record) -> Record:
     with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
-        runs = [pool.apply(_run, (loop, steps, own)) for own in [None, options] * repeats]
-    pairs = list(zip(runs[::2], runs[1::2], strict=True))
+        plain, watched = (pool.apply(_run, (loop, steps, own)) for own in (None, options))
     return {
         "Run": name,
         "Steps": steps,
-        "Rows": runs[1]["rows"],
-        "Seconds without": ", ".join(f"{a['seconds']:.1f}" for a, _ in pairs),
-        "With": ", ".join(f"{b['seconds']:.1f}" for _, b in pairs),
-        "More copies": ", ".join(f"{b['copies'] - a['copies']:.1f}" for a, b in pairs),
-        "Bit-identical": len({run["weights"] for run in runs}) == 1,
+        "Rows": watched["rows"],
+        "Seconds without": f"{plain['seconds']:.1f}",
+        "With": f"{watched['seconds']:.1f}",
+        "Added by its hooks": f"{watched['share']:.1%}",
+        "More copies": f"{watched['copies'] - plain['copies']:.1f}",
+        "Bit-identical": plain["weights"] == watched["weights"],
     }
 
 
+SECTIONS: dict[str, list[Any]] = {
+    "default": [
+        ("HuggingFaceMonitor()", trainer, 200, {}),
+        ("LightningMonitor()", lightning_trainer, 200, {}),
+    ],
+    "eigenvalues": [
+        (
+            "HuggingFaceMonitor(every=5, probe_batches=2)",
+            trainer,
+            6,
+            {"every": 5, "probe_batches": 2},
+        ),
+        ("Monitor(every=5)", plain_loop, 6, {"every": 5}),
+    ],
+}
+
 if __name__ == "__main__":
-    show(
-        [
-            _compare("HuggingFaceMonitor()", trainer, 200, {}, 2),
-            _compare("LightningMonitor()", lightning_trainer, 200, {}, 2),
-            _compare("HuggingFaceMonitor(every=5)", trainer, 6, {"every": 5}, 1),
-            _compare("Monitor(every=5)", plain_loop, 6, {"every": 5}, 1),
-        ]
-    )
+    for section in sys.argv[1:] or SECTIONS:
+        show([_compare(*run) for run in SECTIONS[section]])
