@@ -7,6 +7,7 @@ Each run has a process of its own. Keep the machine idle, as the clocks are comp
 
 import hashlib
 import multiprocessing
+import os
 import resource
 import sys
 import tempfile
@@ -74,19 +75,20 @@ def plain_loop(job: Job, options: Record | None) -> Any:
 
 def _clocked(spent: list[float]) -> None:
     """Two runs differ by some percent anyway, so the monitor's two hooks are timed too."""
-    for name in ("_before_step", "_after_step"):
 
-        def timed(*arguments: Any, hook: Any = getattr(effsharp.Monitor, name)) -> None:
-            started = time.perf_counter()
-            hook(*arguments)
-            spent.append(time.perf_counter() - started)
+    def timed(hook: Any, *arguments: Any) -> None:
+        started = time.perf_counter()
+        hook(*arguments)
+        spent.append(time.perf_counter() - started)
 
-        setattr(effsharp.Monitor, name, timed)
+    before, after = effsharp.Monitor._before_step, effsharp.Monitor._after_step
+    effsharp.Monitor._before_step = lambda *arguments: timed(before, *arguments)
+    effsharp.Monitor._after_step = lambda *arguments: timed(after, *arguments)
 
 
 def _run(loop: Any, steps: int, options: Record | None) -> Record:
     (job := build("minilm")).steps = steps
-    torch.set_num_threads(2)
+    torch.set_num_threads(int(os.environ.get("OMP_NUM_THREADS", 2)))
     for p in job.model.parameters():  # which may still lie in their file
         p.data = p.data.clone()
     _clocked(spent := list[float]())
