@@ -14,7 +14,7 @@ from torch import nn, optim
 
 import effsharp
 from effsharp.monitoring.assessment import BLANK_ROW
-from effsharp.monitoring.history import History
+from effsharp.monitoring.signs.history import History
 
 pytestmark = pytest.mark.filterwarnings("ignore:The run is ruined")
 LOSSES = {

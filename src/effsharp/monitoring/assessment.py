@@ -11,12 +11,12 @@ from effsharp.curvature.errors import NonFiniteError, warn
 from effsharp.curvature.preconditioners.of_optimizers import reference_rate
 from effsharp.curvature.products.borrowing.isolation import substituted
 from effsharp.curvature.progress import Progress
-from effsharp.monitoring.activity import Activity
-from effsharp.monitoring.blame import suspect
-from effsharp.monitoring.history import START, History, Row, is_idle
 from effsharp.monitoring.linear.account import Limit
-from effsharp.monitoring.probe import Probe
-from effsharp.monitoring.scan import Window, is_resolved, stretch
+from effsharp.monitoring.signs.activity import Activity
+from effsharp.monitoring.signs.blame import suspect
+from effsharp.monitoring.signs.history import START, History, Row, is_idle
+from effsharp.monitoring.signs.probe import Probe
+from effsharp.monitoring.signs.scan import Window, is_resolved, stretch
 
 # Every column, with the value that it has when nothing could be measured.
 BLANK_ROW: Row = {

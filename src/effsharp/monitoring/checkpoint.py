@@ -12,11 +12,11 @@ from effsharp.curvature.ranks import Group, Ranks
 from effsharp.curvature.solvers.lanczos import MAX_STEPS
 from effsharp.curvature.vectors import trainable
 from effsharp.monitoring.assessment import Assessor
-from effsharp.monitoring.history import START, Row
 from effsharp.monitoring.linear.account import Account
 from effsharp.monitoring.linear.training import Training
-from effsharp.monitoring.probe import Probe
-from effsharp.monitoring.scan import WINDOW, Window
+from effsharp.monitoring.signs.history import START, Row
+from effsharp.monitoring.signs.probe import Probe
+from effsharp.monitoring.signs.scan import WINDOW, Window
 from effsharp.monitoring.trial import trial_window
 
 

@@ -31,12 +31,12 @@ from effsharp.curvature.ranks import Group, Ranks
 from effsharp.curvature.solvers.lanczos import MAX_STEPS
 from effsharp.curvature.vectors import local, trainable
 from effsharp.monitoring.assessment import BLANK_ROW, Assessor
-from effsharp.monitoring.history import History, Row
 from effsharp.monitoring.linear.account import Account
 from effsharp.monitoring.linear.training import Training
 from effsharp.monitoring.pace import Pace
-from effsharp.monitoring.probe import Probe
-from effsharp.monitoring.scan import WINDOW, Window
+from effsharp.monitoring.signs.history import History, Row
+from effsharp.monitoring.signs.probe import Probe
+from effsharp.monitoring.signs.scan import WINDOW, Window
 from effsharp.monitoring.trial import trial_window
 
 if TYPE_CHECKING:

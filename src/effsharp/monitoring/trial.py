@@ -22,8 +22,8 @@ from effsharp.curvature.solvers.lanczos import private_generator
 from effsharp.curvature.vectors import local, trainable
 from effsharp.monitoring.linear.training import Training
 from effsharp.monitoring.pool import Pool
-from effsharp.monitoring.probe import Probe
-from effsharp.monitoring.scan import Window
+from effsharp.monitoring.signs.probe import Probe
+from effsharp.monitoring.signs.scan import Window
 
 _BATCH_SIZE, _FIRST_RATE, _LEAST_OF_PEAK = 32, 1e-4, 0.1
 

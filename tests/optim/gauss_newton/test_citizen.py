@@ -193,7 +193,16 @@ def test_the_monitor_measures_with_its_metric(form):
         model, batch = network(3, 2), (torch.randn(9, 3).double(), torch.randn(9, 2).double())
         optimizer = GaussNewton(model, form=form)
         if is_monitored:
-            monitor = effsharp.Monitor(model, nn.MSELoss(), batch, optimizer, every=1, tol=1e-8)
+            monitor = effsharp.Monitor(
+                model,
+                nn.MSELoss(),
+                batch,
+                optimizer,
+                every=1,
+                tol=1e-8,
+                batch_size=9,
+                dataset_size=9,
+            )
         for _ in range(3):
             optimizer.step(*batch)
         ends.append(weights(model))

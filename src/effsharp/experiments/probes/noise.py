@@ -12,7 +12,7 @@ from effsharp.experiments.specs.components import CurvatureProbe
 
 if TYPE_CHECKING:
     from effsharp.monitoring.linear.account import Limit
-    from effsharp.monitoring.probe import Probe
+    from effsharp.monitoring.signs.probe import Probe
 
 _COLUMNS = ("noise", "noise_error", "converged", "s_eff", "threshold", "lr")
 
@@ -31,7 +31,7 @@ class Settings(CurvatureProbe):
 
 
 def probe_on(run: Run, data: Any) -> Probe:
-    from effsharp.monitoring.probe import Probe
+    from effsharp.monitoring.signs.probe import Probe
 
     is_sum = run.spec.loss == "half_squares"
     return Probe(run.learner.model, run.learner.loss_fn, [data], "sum" if is_sum else None)

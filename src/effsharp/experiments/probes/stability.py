@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
     from effsharp.monitoring.linear.account import Limit
-    from effsharp.monitoring.scan import Window
+    from effsharp.monitoring.signs.scan import Window
 
 _COLUMNS = (
     *("loss", "state", "max_stable_lr", "margin", "suspect"),
@@ -35,7 +35,7 @@ class Settings(CurvatureProbe):
 
     def attach(self, run: Run, label: str) -> Observer:
         from effsharp.monitoring.assessment import BLANK_ROW, Assessor
-        from effsharp.monitoring.history import History
+        from effsharp.monitoring.signs.history import History
 
         # One sample throughout, as rows are compared with each other.
         data = run.batches.sample(0, self.samples) if self.samples else run.dataset.train
@@ -71,7 +71,7 @@ class _Watch(AfterUpdate):
     """Keeps the weights of a few steps before each row, where a checkpoint keeps them too."""
 
     def __post_init__(self) -> None:
-        from effsharp.monitoring.scan import WINDOW
+        from effsharp.monitoring.signs.scan import WINDOW
 
         super().__post_init__()
         self._watched = {step - back for step in self.due for back in range(WINDOW)}
@@ -99,7 +99,7 @@ class _Watch(AfterUpdate):
 
     def window(self) -> Window:
         from effsharp.curvature.vectors import Layout
-        from effsharp.monitoring.scan import Window
+        from effsharp.monitoring.signs.scan import Window
 
         start = Layout(weights := self._weights()).split(self._kept.pop(self.label))
         return Window(weights, start, self._end, self._kept.pop(self._rates_key).tolist())

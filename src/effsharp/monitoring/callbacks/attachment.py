@@ -20,8 +20,8 @@ from effsharp.curvature.ranks import Ranks
 from effsharp.monitoring.assessment import BLANK_ROW
 from effsharp.monitoring.callbacks.counting import ExampleCounter, batch_size_of
 from effsharp.monitoring.callbacks.probe_choice import probe_batches
-from effsharp.monitoring.history import Row
 from effsharp.monitoring.monitor import Monitor
+from effsharp.monitoring.signs.history import Row
 from effsharp.monitoring.step import Step
 
 PREFIX = "stability/"

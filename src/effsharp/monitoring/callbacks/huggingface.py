@@ -15,7 +15,7 @@ from effsharp.curvature.errors import warn
 from effsharp.curvature.products.borrowing.kernels import shadow
 from effsharp.monitoring.assessment import BLANK_ROW
 from effsharp.monitoring.callbacks.attachment import PREFIX, Attachment
-from effsharp.monitoring.history import Row
+from effsharp.monitoring.signs.history import Row
 
 _LAYERS = f"{PREFIX}layers"
 _IGNORED = -100

@@ -15,7 +15,7 @@ from torch.optim.lr_scheduler import LRScheduler
 from effsharp.curvature.products.borrowing.holdings import held_by
 from effsharp.curvature.products.borrowing.kernels import shadow
 from effsharp.monitoring.callbacks.attachment import PREFIX, Attachment
-from effsharp.monitoring.history import Row
+from effsharp.monitoring.signs.history import Row
 
 # Lightning comes under two names, and each one's trainer takes only its own callbacks.
 _PACKAGES = [p for p in ("lightning.pytorch", "pytorch_lightning") if find_spec(p.split(".")[0])]

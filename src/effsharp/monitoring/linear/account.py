@@ -28,12 +28,12 @@ from effsharp.curvature.solvers.pencil import Pencil
 from effsharp.curvature.solvers.preconditioner import Preconditioner
 from effsharp.curvature.solvers.tracking import Tracker
 from effsharp.curvature.vectors import Layout, dot, is_distributed, local
-from effsharp.monitoring.blame import layer_of
-from effsharp.monitoring.history import START, Row
 from effsharp.monitoring.linear.decay import Decay
 from effsharp.monitoring.linear.noise import NoNoiseError, Sampler
 from effsharp.monitoring.linear.training import Training
-from effsharp.monitoring.probe import Probe
+from effsharp.monitoring.signs.blame import layer_of
+from effsharp.monitoring.signs.history import START, Row
+from effsharp.monitoring.signs.probe import Probe
 
 # Up to this many weights, a whole basis and the warm starts take 20 MB at most.
 _SMALL_MODEL = 2**16

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.modules import batchnorm, conv
 
-from effsharp.monitoring.probe import Hooks, Probe
+from effsharp.monitoring.signs.probe import Hooks, Probe
 
 _CHANNELS_FIRST = (conv._ConvNd, batchnorm._NormBase, nn.GroupNorm, nn.PReLU)
 _MAX_FEATURES = 2**13

@@ -15,8 +15,8 @@ from torch import Tensor
 from effsharp.curvature.products.borrowing.isolation import substituted
 from effsharp.curvature.ranks import Ranks
 from effsharp.curvature.vectors import is_distributed, local
-from effsharp.monitoring.activity import Activity
-from effsharp.monitoring.history import History
+from effsharp.monitoring.signs.activity import Activity
+from effsharp.monitoring.signs.history import History
 
 WINDOW = 4
 # Real steps undo part of what those before them did, so a run bears more than a straight line.
