@@ -21,6 +21,7 @@ from effsharp.curvature.preconditioners.of_optimizers import (
     as_optimizers,
     reference_rate,
     require_any_held,
+    weights_of,
 )
 from effsharp.curvature.products.batches import Data, as_batches
 from effsharp.curvature.products.borrowing.shards import require_unsharded
@@ -224,8 +225,7 @@ class Monitor:
     def _add_row(self, step: int, window: Window, before: list[tuple[Tensor, Tensor]]) -> None:
         assessor, curvature, trial = self._assessor, None, None
         with self._ranks.together():
-            held = (p for each in self._optimizers for g in each.param_groups for p in g["params"])
-            require_any_held(window.weights, held)
+            require_any_held(window.weights, weights_of(self._optimizers))
             has_time = self._eigenvalues and self._ranks.each(self.pace.allows_eigenvalues)[0]
             if self._eigenvalues is True or has_time:
                 after = [local(p).detach() for p, _ in before]

@@ -16,6 +16,7 @@ from effsharp.curvature.preconditioners.of_optimizers import (
     as_optimizers,
     reference_rate,
     require_any_held,
+    weights_of,
 )
 from effsharp.curvature.products.batches import Batch, Data, as_batches
 from effsharp.curvature.products.borrowing.isolation import Isolation, restore
@@ -68,7 +69,7 @@ def rehearse(
     if not (lr := reference_rate(optimizers)) > 0:
         raise ValueError("rehearse multiplies the optimizer's learning rates, so set one above 0")
     roots = [part for part in (model, loss_fn) if isinstance(part, nn.Module)]
-    weights = [p for each in optimizers for group in each.param_groups for p in group["params"]]
+    weights = weights_of(optimizers)
     require_any_held(trainable(model), weights)
     roots.append(holder := nn.Module())  # an optimizer may hold weights of neither
     holder._parameters.update((str(index), p) for index, p in enumerate(weights))

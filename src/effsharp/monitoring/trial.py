@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.optim import Optimizer
 
-from effsharp.curvature.preconditioners.of_optimizers import reference_rate
+from effsharp.curvature.preconditioners.of_optimizers import reference_rate, weights_of
 from effsharp.curvature.products.batches import Batch
 from effsharp.curvature.products.borrowing.isolation import substituted
 from effsharp.curvature.products.borrowing.kernels import override
@@ -62,7 +62,7 @@ def trial_window(
     probe: Probe, optimizers: Sequence[Optimizer], training: Training, steps: int
 ) -> Window:
     """Steps from the model's present weights, on batches of the probe. Nothing is left changed."""
-    held = [p for each in optimizers for group in each.param_groups for p in group["params"]]
+    held = weights_of(optimizers)
     twins = [
         twin(each, [*held, *probe.model.parameters(), *probe.model.modules()])
         for each in optimizers

@@ -53,6 +53,10 @@ def _unwrapped(optimizer: Any) -> Any:
     return optimizer
 
 
+def weights_of(optimizers: Iterable[Optimizer]) -> list[Any]:
+    return [p for each in optimizers for group in each.param_groups for p in group["params"]]
+
+
 def require_any_held(parameters: Iterable[Tensor], held: Iterable[Tensor]) -> None:
     if set(held).isdisjoint(parameters):
         raise ValueError("the optimizer holds none of the model's trainable parameters")

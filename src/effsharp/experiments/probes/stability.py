@@ -105,4 +105,6 @@ class _Watch(AfterUpdate):
         return Window(weights, start, self._end, self._kept.pop(self._rates_key).tolist())
 
     def _weights(self) -> list[Tensor]:
-        return [p for p in self.run.learner.model.parameters() if p.requires_grad]
+        from effsharp.curvature.vectors import trainable
+
+        return trainable(self.run.learner.model)

@@ -94,9 +94,10 @@ class Activity:
         """By layer and width: the number of rows, the sum of squares, and each channel's sum."""
         self._features: list[Tensor] = []
         taken: dict[str, list[Tensor]] = defaultdict(list)
-        trained: list[str] = []
+        is_head_trained = False
 
         def note(name: str, layer: nn.Module, inputs: Any, output: Any) -> None:
+            nonlocal is_head_trained
             if (tensor := _channels_last(layer, output)) is None:
                 return
             rows, key = tensor.detach().flatten(0, -2).float(), (name, tensor.shape[-1])
@@ -106,9 +107,9 @@ class Activity:
                 taken[name] += features
                 # Not that of a frozen reference model, which no step changes.
                 is_trained = self._is_whole or inputs[0].requires_grad
-                if is_trained or not trained:
+                if is_trained or not is_head_trained:
                     self._head, self._features = name, taken[name]
-                    trained.extend([name] * is_trained)
+                    is_head_trained = is_trained
 
         return {layer: partial(note, name) for name, layer in self._layers.items()}
 
