@@ -38,6 +38,10 @@ def _minilm(labels: int) -> nn.Module:
     )
 
 
+def _entropy(output: Any, labels: Tensor) -> Tensor:
+    return functional.cross_entropy(output.logits, labels)
+
+
 class _LanguageModel(nn.Module):
     """Gives its own loss."""
 
@@ -71,12 +75,8 @@ def _language_job(model: nn.Module, text: str, steps: int) -> Job:
 def minilm() -> Job:
     """Which of four modules a snippet is from, with all weights trained."""
     pairs = data.labelled([*map(_snippets, ["argparse", "_pydecimal", "tarfile", "pickle"])])
-
-    def loss_fn(output: Any, labels: Tensor) -> Tensor:
-        return functional.cross_entropy(output.logits, labels)
-
     options: Any = {"batch_size": 16, "steps": 60, "held_out": 300, "constant": math.log(4)}
-    return job(_minilm(4), loss_fn, pairs, clip=1, **options)
+    return job(_minilm(4), _entropy, pairs, clip=1, **options)
 
 
 def distilgpt2_lora() -> Job:
@@ -141,3 +141,41 @@ def resnet18_digits() -> Job:
     images, labels = data.mnist()
     options: Any = {"batch_size": 16, "steps": 80, "held_out": 500, "constant": math.log(10)}
     return job(model, nn.CrossEntropyLoss(), (images.expand(-1, 3, -1, -1), labels), **options)
+
+
+def minilm_biases() -> Job:
+    """Prose or code, of three kinds, with only the biases and the head trained."""
+    prose = functional.pad(data.windows(_tokens(MINILM, data.manual()), 11), (1, 0), value=101)
+    pairs, model = data.labelled([prose, _snippets("zipfile"), _snippets("doctest")]), _minilm(3)
+    for name, weights in model.bert.named_parameters():
+        weights.requires_grad_(name.endswith("bias"))
+    options: Any = {"batch_size": 8, "steps": 100, "held_out": 300, "constant": math.log(3)}
+    return job(model, _entropy, pairs, **options)
+
+
+def resnet18_turns() -> Job:
+    """By how many right angles a picture is turned, with the first three stages trained."""
+    parts = list(resnet18().model.children())[:7]
+    model = nn.Sequential(*parts, nn.Flatten(), nn.Linear(1024, 4))
+    pictures = data.cifar(32)[0].chunk(4)
+    pairs = data.labelled([part.rot90(turns, (2, 3)) for turns, part in enumerate(pictures)])
+    options: Any = {"batch_size": 16, "steps": 100, "held_out": 500, "constant": math.log(4)}
+    return job(model, nn.CrossEntropyLoss(), pairs, **options)
+
+
+def minilm_tagger() -> Job:
+    """For each token of prose, the length of the one that follows it, in four classes."""
+    tokenizer = transformers.AutoTokenizer.from_pretrained(MINILM)
+    rows = data.windows(_tokens(MINILM, data.manual()), 12)
+    lengths = torch.tensor([*map(len, tokenizer.convert_ids_to_tokens(rows.flatten()))])
+    y = torch.bucketize(lengths, torch.tensor([1, 3, 6])).view_as(rows)[:, 1:]
+    model = transformers.AutoModelForTokenClassification.from_pretrained(MINILM, num_labels=4)
+    model.bert.embeddings.requires_grad_(False)
+
+    def loss_fn(output: Any, labels: Tensor) -> Tensor:
+        return functional.cross_entropy(output.logits.mT, labels)
+
+    shares = y.flatten().bincount() / y.numel()
+    options: Any = {"batch_size": 8, "steps": 80, "held_out": 200, "clip": 1}
+    constant = torch.special.entr(shares).sum().item()
+    return job(model, loss_fn, (rows[:, :-1], y), constant=constant, **options)

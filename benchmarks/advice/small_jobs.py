@@ -254,3 +254,57 @@ def forecast() -> Job:
     model = _Recurrent(nn.Identity(), nn.RNN(1, 32, batch_first=True), 1, is_last=True)
     pairs = waves[:, :-1, None], waves[:, -1:]
     return job(model, nn.HuberLoss(), pairs, batch_size=32, steps=400)
+
+
+class _Factors(nn.Module):
+    def __init__(self, count: int, rank: int) -> None:
+        super().__init__()
+        self.rows, self.columns = (nn.Parameter(0.1 * torch.randn(count, rank)) for _ in range(2))
+
+    def forward(self, places: Tensor) -> Tensor:
+        return (self.rows[places[:, 0]] * self.columns[places[:, 1]]).sum(1)
+
+
+def completion() -> Job:
+    """A matrix of rank 3 from noisy entries. Its small factors start near a saddle."""
+    places = torch.randint(100, (7000, 2))
+    y = 100 * _Factors(100, 3)(places).detach() + 0.3 * torch.randn(7000)
+    return job(_Factors(100, 6), SQUARES, (places, y), batch_size=64, steps=1000)
+
+
+def transfer() -> Job:
+    """A checkpoint that has learnt the digits 0 to 4 goes on with 5 to 9."""
+    (images, labels), model = data.mnist(14), _mlp(196, 64, 64, 5, activation=nn.Softsign)
+    is_low = labels < 5
+    first = job(model, ENTROPY, (images[is_low], labels[is_low]), batch_size=32, steps=200)
+    list(first.run(first.optimizer("adamw", 0.01)))
+    return job(model, ENTROPY, (images[~is_low], labels[~is_low] - 5), batch_size=16, steps=200)
+
+
+def parity() -> Job:
+    """Of 3 bits among 12. The loss stays level before it falls."""
+    bits = torch.randint(2, (8000, 12))
+    pairs = 2.0 * bits - 1, (bits[:, :3].sum(1) + (torch.rand(8000) < 0.05)) % 2
+    return job(_mlp(12, 64, 2), ENTROPY, pairs, batch_size=32, steps=600)
+
+
+def few_examples() -> Job:
+    """40 epochs of 400 images, which it overfits."""
+    images, labels = data.mnist(14)
+    pairs = images[:1400], labels[:1400]
+    return job(_mlp(196, 128, 10), ENTROPY, pairs, batch_size=32, steps=500)
+
+
+def rms_norm_mlp() -> Job:
+    blocks = (
+        nn.Sequential(nn.Linear(a, b, bias=False), nn.RMSNorm(b), nn.ReLU())
+        for a, b in itertools.pairwise([100, 64, 64, 64])
+    )
+    model = nn.Sequential(nn.Flatten(), *blocks, nn.Linear(64, 10))
+    return job(model, ENTROPY, data.mnist(10), batch_size=32, steps=400)
+
+
+def deep_tanh() -> Job:
+    """Six layers, whose gradients start small."""
+    model = _mlp(100, *[32] * 5, 10, activation=nn.Tanh)
+    return job(model, ENTROPY, data.mnist(10), batch_size=16, steps=800)

@@ -17,7 +17,8 @@ import torch
 
 from benchmarks.advice.job import OPTIMIZERS, Job
 
-# The rule was designed on the first set and mended on the second, and the third judges it.
+# The monitor's rule was designed on the first set, mended on the second and judged on the third.
+# That of find_lr was designed on the two sets of development, and the other three judge it.
 SETS = {
     "development": (
         *("mnist_mlp", "friedman", "rare_words", "batch_norm_cnn", "pre_norm", "clipped_lstm"),
@@ -31,12 +32,17 @@ SETS = {
         *("layer_norm_mlp", "denoiser", "contrastive", "counts", "rare_tags", "long_cosine"),
         *("forecast", "minilm_regression", "distilgpt2_lora_mlp", "resnet18_digits"),
     ),
+    "further_development": (
+        *("parity", "few_examples", "rms_norm_mlp", "deep_tanh", "minilm_biases", "resnet18_turns"),
+    ),
+    "latest": ("completion", "transfer", "minilm_tagger"),
 }
 JOBS = [name for jobs in SETS.values() for name in jobs]
+PUT_ASIDE = [*SETS["aside"], *SETS["fresh"], *SETS["latest"]]
 PRETRAINED = [name for name in JOBS if name.startswith(("minilm", "distilgpt2", "resnet18"))]
 FOLDER = Path(__file__).with_name("sweeps")
-_RATIO, _CURVE_POINTS = 2.5, 20
-_FIRST_RATES = {"adamw": 1e-3, "sgd": 2e-2, "lion": 2e-4}
+RATIO, _CURVE_POINTS = 2.5, 20
+FIRST_RATES = {"adamw": 1e-3, "sgd": 2e-2, "lion": 2e-4}
 
 
 def build(name: str) -> Job:
@@ -88,8 +94,8 @@ class Sweep:
     def next_rate(self) -> float | None:
         """Until the best rate has a neighbour below it, and the highest is ruined."""
         if self.gain <= 0 or self.best == min(self.losses):
-            return min(self.losses) / _RATIO
-        return max(self.losses) * _RATIO if self.ruin == math.inf else None
+            return min(self.losses) / RATIO
+        return max(self.losses) * RATIO if self.ruin == math.inf else None
 
 
 def _plain(value: float) -> float | None:
@@ -100,7 +106,7 @@ def _sweep(name: str, optimizer: str) -> None:
     fresh = build(name)
     start, constant = fresh.held_out_loss(), fresh.constant()
     sweep, runs = Sweep(min(start, constant), {}), []
-    rate: float | None = _FIRST_RATES[optimizer]
+    rate: float | None = FIRST_RATES[optimizer]
     while rate and len(runs) < 20:
         job, rate = build(name), float(f"{rate:.4g}")
         curve = torch.tensor(
@@ -111,7 +117,7 @@ def _sweep(name: str, optimizer: str) -> None:
         runs.append({"lr": rate, "loss": _plain(loss), "training_loss": means})
         # A first rate that learns nothing may be too small as well as too large.
         is_idle = sweep.gain <= 0 and max(sweep.losses.values()) <= start and len(runs) < 8
-        rate = max(sweep.losses) * _RATIO if is_idle else sweep.next_rate()
+        rate = max(sweep.losses) * RATIO if is_idle else sweep.next_rate()
     lines = ",\n".join(json.dumps(run) for run in sorted(runs, key=lambda run: run["lr"]))
     head = json.dumps({"start": _plain(start), "constant": _plain(constant)})[:-1]
     (FOLDER / f"{name}.{optimizer}.json").write_text(f'{head}, "runs": [\n{lines}\n]}}\n')
