@@ -52,7 +52,12 @@ def test_no_folder_but_those_of_parts_has_more_than_14_modules():
 
 @pytest.mark.parametrize(
     ("script", "printed"),
-    [("edge_of_stability", "max_stable_lr"), ("stability", "ruined"), ("spectrum", "kfac")],
+    [
+        ("edge_of_stability", "max_stable_lr"),
+        ("stability", "ruined"),
+        ("spectrum", "kfac"),
+        ("find_lr", "about as good"),
+    ],
 )
 def test_examples_run(script, printed, tmp_path, monkeypatch, capsys):
     matplotlib.use("agg")

@@ -17,7 +17,7 @@ from effsharp.monitoring.linear.training import Training
 from effsharp.monitoring.signs.history import START, Row
 from effsharp.monitoring.signs.probe import Probe
 from effsharp.monitoring.signs.scan import WINDOW, Window
-from effsharp.monitoring.trial import trial_window
+from effsharp.monitoring.trials.window import trial_window
 
 
 def stability(

@@ -1,9 +1,9 @@
-"""A probe from a training loader, which is left as it was."""
+"""Batches from a training loader, which is left as it was."""
 
 import copy
 import itertools
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import torch
@@ -34,15 +34,60 @@ def probe_batches(loader: Any, count: int, as_one: bool, ranks: Ranks) -> list[A
         return list(map(loader.collate_fn, groups))
 
 
-def _by_index(loader: DataLoader[Any], count: int) -> list[Any]:
+def batch_size_of(loader: Any) -> int | None:
+    batcher = getattr(loader, "batch_sampler", None)
+    # accelerate wraps the batch sampler.
+    return getattr(getattr(batcher, "batch_sampler", batcher), "batch_size", None)
+
+
+def is_indexed(loader: DataLoader[Any]) -> bool:
+    """Whether its batches are what its collator makes of the examples that its sampler names."""
+    is_plain = type(loader).__iter__.__module__.startswith(("torch.", "accelerate."))
+    return is_plain and not isinstance(loader.dataset, IterableDataset)
+
+
+def epoch_of(loader: DataLoader[Any], at_least: int) -> list[Any]:
+    """The keys of the first epoch's batches, or of its first `at_least` if it is long."""
+    with _borrowed(loader):
+        return _keys(loader, max(at_least, _CANDIDATES))
+
+
+def loaded(loader: DataLoader[Any], keys: list[Any]) -> DataLoader[Any]:
+    """The batches of `keys`, from workers of their own."""
+    names = "num_workers", "collate_fn", "worker_init_fn", "multiprocessing_context"
+    options = {name: getattr(loader, name) for name in names}
+    return DataLoader(loader.dataset, **_order(loader, keys), **options)
+
+
+def streamed(data: Iterable[Any]) -> Iterator[Any]:
+    """A loader's batches, without its persistent workers or the iterator that it has kept."""
+    if isinstance(data, DataLoader):
+        data = copy.copy(data)
+        vars(data).update(persistent_workers=False, _iterator=None)
+        if isinstance(data.dataset, IterableDataset):
+            with suppress(TypeError):  # it holds an open file or a generator, and cannot rewind
+                vars(data).update(dataset=copy.deepcopy(data.dataset))
+    yield from data
+
+
+def _keys(loader: DataLoader[Any], count: int) -> list[Any]:
     """The sampler knows which examples train, how often, and which are this rank's."""
     sampler = loader.sampler if loader.batch_sampler is None else loader.batch_sampler
-    candidates = list(itertools.islice(sampler, _CANDIDATES))
-    chosen = [candidates[i] for i in sorted(torch.randperm(len(candidates))[:count].tolist())]
-    order: dict[str, Any] = {"batch_sampler": chosen}
+    return list(itertools.islice(sampler, count))
+
+
+def _order(loader: DataLoader[Any], keys: list[Any]) -> dict[str, Any]:
     if loader.batch_sampler is None:
-        order = {"sampler": chosen, "batch_size": None}
-    return list(DataLoader(loader.dataset, collate_fn=lambda items: items, **order))
+        return {"sampler": keys, "batch_size": None}
+    return {"batch_sampler": keys}
+
+
+def _by_index(loader: DataLoader[Any], count: int) -> list[Any]:
+    candidates = _keys(loader, _CANDIDATES)
+    chosen = [candidates[i] for i in sorted(torch.randperm(len(candidates))[:count].tolist())]
+    return list(
+        DataLoader(loader.dataset, collate_fn=lambda items: items, **_order(loader, chosen))
+    )
 
 
 def _from_stream(loader: DataLoader[Any], count: int, ranks: Ranks) -> list[Any]:

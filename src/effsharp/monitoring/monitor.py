@@ -38,7 +38,7 @@ from effsharp.monitoring.pace import Pace
 from effsharp.monitoring.signs.history import History, Row
 from effsharp.monitoring.signs.probe import Probe
 from effsharp.monitoring.signs.scan import WINDOW, Window
-from effsharp.monitoring.trial import trial_window
+from effsharp.monitoring.trials.window import trial_window
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -14,7 +14,7 @@ _PANELS = {
     "sharpness": r"$\lambda_{\max}(H)$",
 }
 _MARKS = {"spiking": "^", "ruined": "x"}
-_BLUE, _VERMILION, _GREY = "#0072B2", "#D55E00", "#CCCCCC"
+BLUE, VERMILION, _GREY = "#0072B2", "#D55E00", "#CCCCCC"
 _LAYER_COLORS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9")
 
 
@@ -41,19 +41,19 @@ def plot_rows(frame: DataFrame, layers: DataFrame) -> Figure:
 def _draw(panel: Axes, name: str, frame: DataFrame) -> None:
     steps, top = frame["step"], frame["loss"][np.isfinite(frame["loss"])].max()
     if name == "max_stable_lr":
-        panel.plot(steps, frame["lr"], ".-", color=_BLUE, label="in use")
-        panel.plot(steps, frame[name], ".--", color=_VERMILION, label="would ruin the run")
+        panel.plot(steps, frame["lr"], ".-", color=BLUE, label="in use")
+        panel.plot(steps, frame[name], ".--", color=VERMILION, label="would ruin the run")
     else:
-        panel.plot(steps, frame[name], ".-", color=_BLUE, label="measured")
+        panel.plot(steps, frame[name], ".-", color=BLUE, label="measured")
     if name == "s_eff":
-        panel.plot(steps, frame["threshold"], "--", color=_VERMILION, label="full-batch threshold")
+        panel.plot(steps, frame["threshold"], "--", color=VERMILION, label="full-batch threshold")
         if len(doubtful := frame[~frame["converged"]].dropna(subset="s_eff")):
             panel.plot(doubtful["step"], doubtful["s_eff"], "kx", label="not converged")
     for state, mark in _MARKS.items() if name == "loss" else ():
         if len(rows := frame[frame["state"] == state]):
             # A loss that is not finite is marked as high as the highest that is.
             heights = rows["loss"].where(np.isfinite(rows["loss"]), top)
-            panel.plot(rows["step"], heights, mark, color=_VERMILION, label=state)
+            panel.plot(rows["step"], heights, mark, color=VERMILION, label=state)
     panel.set_ylabel(_PANELS[name])
     panel.grid(alpha=0.3)
     values = np.concatenate([np.asarray(line.get_ydata(), float) for line in panel.lines])

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
+from effsharp.curvature.products.batches import Batch
 from effsharp.curvature.products.borrowing.holdings import contents
 from effsharp.curvature.products.borrowing.isolation import restore
 from effsharp.curvature.products.forward import LossCall
@@ -38,19 +39,41 @@ class Step(nn.Module):
         self.module, self._compute, self._others = module, compute, tuple(others)
 
     def forward(self, batch: Any) -> Tensor | LossCall:
-        holders = list(map(vars, self._others))
-        before = [*contents(holders, 1), *contents(v for h in holders for v in h.values())]
         try:
             with _Calls() as calls:
-                loss = self._compute(batch)
-            if not isinstance(loss, Tensor):
-                raise TypeError(f"the training step must give a loss, got {loss!r}")
+                loss = self.loss(batch)
         except Exception as error:
             error.add_note(_REMEDY)
             raise
+        return calls.found.get((loss, loss._version), loss)
+
+    def loss(self, batch: Any) -> Tensor:
+        holders = list(map(vars, self._others))
+        before = [*contents(holders, 1), *contents(v for h in holders for v in h.values())]
+        try:
+            loss = self._compute(batch)
         finally:
             restore(before)
-        return calls.found.get((loss, loss._version), loss)
+        if not isinstance(loss, Tensor):
+            raise TypeError(f"the training step must give a loss, got {loss!r}")
+        return loss
+
+
+class PlainStep(Step):
+    """Always gives the loss itself."""
+
+    def forward(self, batch: Any) -> Tensor:
+        return self.loss(batch)
+
+
+def as_input(batch: Any) -> Batch:
+    """A trainer's batch, for a `Step`."""
+    return Batch((batch,), batch)
+
+
+def given_loss(loss: Tensor, _: Any) -> Tensor:
+    """The `loss_fn` of a `Step`."""
+    return loss
 
 
 class _Calls(TorchFunctionMode):

@@ -5,6 +5,7 @@ import pytest
 import pytorch_optimizer
 import torch
 from pytest import approx
+from support.digits import LOSS, X, Y, network
 from support.problems import classifier, train
 from torch import nn, optim
 from torch.utils.data import DataLoader, TensorDataset
@@ -23,17 +24,41 @@ def test_on_a_quadratic_it_finds_the_threshold(lr, momentum, limit):
 
     optimizer = optim.SGD(model.parameters(), lr, momentum)
     found = effsharp.rehearse(model, penalised, data, optimizer, 4, tol=0.01, orders=1, steps=50)
-    # Momentum overshoots on its way down, which doubles the loss before the threshold is reached.
-    assert 0.6 * limit / 4 < found < limit / 4 if momentum else found == approx(limit / 4, rel=0.02)
+    assert found == approx(limit / 4, rel=0.02)
 
 
-def test_small_batches_lower_it_as_the_rule_says():
-    torch.manual_seed(0)
-    x = torch.randn(1000, 50)
-    problem = nn.Linear(50, 1), nn.MSELoss(), (x, x.sum(1, keepdim=True))
-    optimizer = optim.SGD(problem[0].parameters(), 0.01)
-    advised = effsharp.stability(*problem, optimizer, 4)["max_stable_lr"]
-    assert effsharp.rehearse(*problem, optimizer, 4) == approx(advised, rel=0.3)
+def test_small_batches_lower_it_as_the_mean_square_says():
+    """On d white inputs a step multiplies the loss by 1 − 4η + 4η²(1 + (d + 1)/b)."""
+    x = torch.randn(4000, 50)
+    problem = nn.Linear(50, 1, bias=False), nn.MSELoss(), (x, x.sum(1, keepdim=True))
+    found = effsharp.rehearse(*problem, optim.SGD(problem[0].parameters()), 4, steps=200, tol=0.1)
+    assert found == approx(1 / (1 + 51 / 4), rel=0.15)
+
+
+def bounded(output, labels):
+    return 1 - output.softmax(1).gather(1, labels[:, None]).mean()
+
+
+@pytest.mark.parametrize("has_trained", [False, True])
+@pytest.mark.parametrize(
+    "loss_fn", [bounded, lambda f, y: LOSS(f, y) - 5, nn.CrossEntropyLoss(reduction="sum")]
+)
+def test_it_judges_any_loss_by_harm_in_few_steps(loss_fn, has_trained):
+    model, steps = network(), []
+    chance, optimizer = loss_fn(0 * model(X), Y).item(), optim.Adam(model.parameters(), 0.01)
+    train(model, loss_fn, (X, Y), optimizer, 30 * has_trained)
+    with model.register_forward_hook(lambda *_: steps.append(model[1].training)):
+        found = effsharp.rehearse(model, loss_fn, (X, Y), optimizer, 32)
+    assert sum(steps) < 200
+
+    def gain(lr):
+        other, own = copy.deepcopy((model, optimizer))
+        own.param_groups[0]["lr"] = lr
+        for rows in torch.randint(len(X), (20, 32)):
+            train(other, loss_fn, (X[rows], Y[rows]), own)
+        return chance - loss_fn(other(X), Y).item()
+
+    assert gain(found * 3) < max(gain(found / k) for k in (3, 10)) / 2 < gain(found / 3)
 
 
 @pytest.mark.parametrize("name", ["AdamW", "SOAP", "KFAC", "LBFGS", "two"])
@@ -80,9 +105,5 @@ def test_a_monitor_does_not_see_it_and_bad_input_is_named():
     effsharp.rehearse(*problem, optimizer, 4, steps=3)
     with pytest.raises(ValueError, match="batch_size is 13, with 12"):
         effsharp.rehearse(*problem, optimizer, 13)
-    with pytest.raises(ValueError, match="must be positive but is -"):
-        effsharp.rehearse(model, lambda f, y: -loss_fn(f, y), data, optimizer, 4)
-    with pytest.raises(ValueError, match="set one above 0"):
-        effsharp.rehearse(*problem, optim.SGD(model.parameters(), 0.0), 4)
     torch.testing.assert_close(optimizer.state_dict()["state"], before, rtol=0, atol=0)
     assert (monitor.step, len(monitor.rows)) == (1, 1)

@@ -98,7 +98,7 @@ def with_rows(tree: Any) -> list[Tensor]:
 
 def as_batches(data: Data) -> Iterable[Any]:
     """`data` as something that can be iterated again and again, a batch at a time."""
-    if isinstance(data, Mapping) or _is_pair(data):
+    if is_one_batch(data):
         return [data]
     if isinstance(data, Iterator):
         return list(data)
@@ -107,6 +107,10 @@ def as_batches(data: Data) -> Iterable[Any]:
             f"data must be an (x, y) pair or an iterable of batches, got {type(data).__name__}"
         )
     return data
+
+
+def is_one_batch(data: Data) -> bool:
+    return isinstance(data, Mapping) or _is_pair(data)
 
 
 def may_be_one_pair(batches: Iterable[Any]) -> bool:

@@ -1,4 +1,4 @@
-"""The branch test at θ_t: the largest learning rate at which training goes on without a spike."""
+"""The branch test at θ_t: the largest learning rate at which training goes on without harm."""
 
 from collections.abc import Iterator
 
@@ -13,6 +13,7 @@ from effsharp.experiments.specs.components import Outline, PeriodicProbe
 class Settings(PeriodicProbe):
     """As `effsharp.rehearse`. The branches keep the rate fixed and do not augment their batches."""
 
+    revision = 2
     steps: PositiveInt = 100
     orders: PositiveInt = 3
     tol: float = Field(default=0.1, gt=0, lt=1)
@@ -25,7 +26,7 @@ class Settings(PeriodicProbe):
         return None if self.due_steps(spec) else "a branch needs an optimizer that has stepped"
 
     def attach(self, run: Run, label: str) -> Observer:
-        from effsharp.monitoring.rehearsal import rehearse
+        from effsharp.monitoring.trials.rehearsal import rehearse
 
         learner, data = run.learner, run.dataset.train
         clips_its_step = learner.clip and isinstance(learner, BatchLearner)

@@ -18,11 +18,11 @@ from effsharp.curvature.products.layers import batch_statistics_layer
 from effsharp.curvature.products.losses import LossFunction
 from effsharp.curvature.ranks import Ranks
 from effsharp.monitoring.assessment import BLANK_ROW
-from effsharp.monitoring.callbacks.counting import ExampleCounter, batch_size_of
-from effsharp.monitoring.callbacks.probe_choice import probe_batches
+from effsharp.monitoring.callbacks.counting import ExampleCounter
+from effsharp.monitoring.loaders import batch_size_of, probe_batches
 from effsharp.monitoring.monitor import Monitor
 from effsharp.monitoring.signs.history import Row
-from effsharp.monitoring.step import Step
+from effsharp.monitoring.step import Step, as_input, given_loss
 
 PREFIX = "stability/"
 _EVERY, _BUDGET, _PROBE_BATCHES = 100, 0.05, 8
@@ -115,9 +115,8 @@ class Attachment:
             monitor = Monitor(module, self._loss_fn, [*map(Batch.of, probe)], optimizers, **options)
         else:
             options["examples"] = examples
-            batches = [Batch((batch,), batch) for batch in probe]
             model = Step(module, step, [*others, *as_optimizers(optimizers)])
-            monitor = Monitor(model, lambda loss, _: loss, batches, optimizers, **options)
+            monitor = Monitor(model, given_loss, [*map(as_input, probe)], optimizers, **options)
         # A trainer averages the sums of its accumulated batches.
         summed = monitor.training.summed / accumulated if options.get("batch_size") else size
         monitor.training = replace(monitor.training, summed=summed or math.nan)

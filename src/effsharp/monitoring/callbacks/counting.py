@@ -6,12 +6,6 @@ from typing import Any
 from effsharp.curvature.products.batches import with_rows
 
 
-def batch_size_of(loader: Any) -> int | None:
-    batcher = getattr(loader, "batch_sampler", None)
-    # accelerate wraps the batch sampler.
-    return getattr(getattr(batcher, "batch_sampler", batcher), "batch_size", None)
-
-
 class ExampleCounter:
     """Finds where the probe's batches show one of the likely `sizes`, and reads it there."""
 

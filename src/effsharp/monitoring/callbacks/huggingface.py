@@ -38,14 +38,14 @@ class HuggingFaceMonitor(Attachment, TrainerCallback):
             trainer.model,
             trainer.optimizer,
             given["train_dataloader"],
-            partial(_loss, trainer),
+            partial(step_loss, trainer),
             lambda _, metrics: self._log(trainer, metrics),
             others=[trainer, trainer.state, trainer.control],
             is_parallel=args.world_size > 1,
             steps=range(state.global_step, state.max_steps),
             accumulated=args.gradient_accumulation_steps,
             clip=args.max_grad_norm if args.max_grad_norm > 0 else None,
-            reduction=partial(_labels, trainer),
+            reduction=partial(label_count, trainer),
         )
         monitor.load_state_dict(_saved(state))
 
@@ -73,13 +73,13 @@ def _calling_trainer() -> Any:
     return frame.f_locals["self"]
 
 
-def _loss(trainer: Any, batch: Mapping[str, Any]) -> Tensor:
+def step_loss(trainer: Any, batch: Mapping[str, Any]) -> Tensor:
     """What a step would differentiate if all its batches, on all ranks, were this one."""
     args, has_function = trainer.args, trainer.compute_loss_func is not None
     repeats, items = args.gradient_accumulation_steps, None
     if "labels" in batch and (has_function or trainer.model_accepts_loss_kwargs):
         devices = args.world_size * max(args.n_gpu, 1) if args.average_tokens_across_devices else 1
-        items = torch.tensor(_labels(trainer, batch) * repeats * devices, device=args.device)
+        items = torch.tensor(label_count(trainer, batch) * repeats * devices, device=args.device)
     if (is_added := getattr(trainer, "loss_is_scaled_for_ga", None)) is None:
         is_added = has_function or items is not None
     with ExitStack() as stack:
@@ -111,7 +111,7 @@ def _smoothed(
     return total / (num_items_in_batch or labels.ne(smoother.ignore_index).sum())
 
 
-def _labels(trainer: Any, batch: Mapping[str, Any]) -> int:
+def label_count(trainer: Any, batch: Mapping[str, Any]) -> int:
     """What the trainer's mean is over: the labels that count, or else the examples."""
     if not isinstance(labels := batch.get("shift_labels", batch.get("labels")), Tensor):
         return next(len(part) for part in batch.values() if isinstance(part, Tensor))

@@ -19,12 +19,12 @@ from effsharp.monitoring.signs.history import Row
 
 # Lightning comes under two names, and each one's trainer takes only its own callbacks.
 _PACKAGES = [p for p in ("lightning.pytorch", "pytorch_lightning") if find_spec(p.split(".")[0])]
-_CALLBACKS: Any = [import_module(name).Callback for name in _PACKAGES or ["lightning.pytorch"]]
+CALLBACKS: Any = [import_module(name).Callback for name in _PACKAGES or ["lightning.pytorch"]]
 _TAKE_TEXT = ("CSVLogger", "WandbLogger")
 _UNKNOWN_LENGTH = 200
 
 
-class LightningMonitor(Attachment, *_CALLBACKS):  # type: ignore[misc]
+class LightningMonitor(Attachment, *CALLBACKS):  # type: ignore[misc]
     """`Trainer(callbacks=[LightningMonitor()])` monitors the module's `training_step`."""
 
     _loaded: Mapping[str, Any] | None = None
@@ -35,19 +35,14 @@ class LightningMonitor(Attachment, *_CALLBACKS):  # type: ignore[misc]
         earlier = self.state_dict()
         by_norm = trainer.gradient_clip_algorithm in (None, "norm")
 
-        def prepare(batch: Any) -> Any:
-            batch = trainer.precision_plugin.convert_input(batch)
-            batch = module._on_before_batch_transfer(batch, dataloader_idx=0)
-            return trainer.strategy.batch_to_device(batch, dataloader_idx=0)
-
         monitor = self._attach(
             module,
             trainer.optimizers,
             trainer.train_dataloader,
-            partial(_loss, module),
+            partial(step_loss, module),
             partial(self._log, trainer),
-            prepare=prepare,
-            others=[trainer, *filter(_is_scheduler, held_by(trainer.lr_scheduler_configs))],
+            prepare=partial(prepared, trainer),
+            others=touched_by_a_step(trainer),
             is_parallel=trainer.world_size > 1,
             steps=range(trainer.global_step, trainer.global_step + _steps_left(trainer)),
             accumulated=trainer.accumulate_grad_batches,
@@ -90,15 +85,14 @@ class LightningMonitor(Attachment, *_CALLBACKS):  # type: ignore[misc]
                 f"LightningMonitor does not support {name}. DDP works, and FSDP2 through "
                 "ModelParallelStrategy."
             )
-        draws_batches = "dataloader_iter" in inspect.signature(module.training_step).parameters
-        if self._loss_fn is None and (draws_batches or not module.automatic_optimization):
+        if self._loss_fn is None and steps_itself(module):
             raise ValueError(
                 "LightningMonitor cannot repeat a training_step that steps its optimizers or "
                 "draws its batches itself. Pass loss_fn=, for loss_fn(module(x), y)."
             )
 
 
-def _loss(module: Any, batch: Any) -> Tensor:
+def step_loss(module: Any, batch: Any) -> Tensor:
     takes_index = len(inspect.signature(module.training_step).parameters) > 1
     with ExitStack() as stack:
         for name in ("log", "log_dict"):
@@ -109,8 +103,22 @@ def _loss(module: Any, batch: Any) -> Tensor:
     return output["loss"] if isinstance(output, Mapping) else output
 
 
-def _is_scheduler(candidate: Any) -> bool:
-    return isinstance(candidate, LRScheduler)
+def prepared(trainer: Any, batch: Any) -> Any:
+    """On its way from the loader to the step."""
+    batch = trainer.precision_plugin.convert_input(batch)
+    batch = trainer.lightning_module._on_before_batch_transfer(batch, dataloader_idx=0)
+    return trainer.strategy.batch_to_device(batch, dataloader_idx=0)
+
+
+def touched_by_a_step(trainer: Any) -> list[Any]:
+    parts = held_by(trainer.lr_scheduler_configs)
+    return [trainer, *(part for part in parts if isinstance(part, LRScheduler))]
+
+
+def steps_itself(module: Any) -> bool:
+    """Whether its step draws its batches or steps its optimizers."""
+    draws_batches = "dataloader_iter" in inspect.signature(module.training_step).parameters
+    return draws_batches or not module.automatic_optimization
 
 
 def _steps_left(trainer: Any) -> int:

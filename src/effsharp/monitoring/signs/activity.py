@@ -8,19 +8,33 @@ import math
 from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor, nn
 from torch.nn.modules import batchnorm, conv
 
-from effsharp.monitoring.signs.probe import Hooks, Probe
+from effsharp.curvature.ranks import Ranks
+from effsharp.monitoring.signs.probe import Hooks
 
 _CHANNELS_FIRST = (conv._ConvNd, batchnorm._NormBase, nn.GroupNorm, nn.PReLU)
 _MAX_FEATURES = 2**13
 # A mean of fewer outputs than this knows too much of each.
 _LEAST_ROWS = 4
 _LARGE_OUTPUT, _SATURATED = 5, 0.01
+
+
+class Sample(Protocol):
+    """Fixed examples and their loss, as `Probe` has them."""
+
+    ranks: Ranks
+
+    @property
+    def network(self) -> nn.Module: ...
+
+    def loss(
+        self, hooks: Callable[[], Hooks] = ..., is_first: bool = ..., swaps: bool = ...
+    ) -> float: ...
 
 
 class Activity:
@@ -30,7 +44,7 @@ class Activity:
         sizes: The root mean square of each layer's output, in the order of their calls.
     """
 
-    def __init__(self, probe: Probe) -> None:
+    def __init__(self, probe: Sample) -> None:
         self._probe, self._head = probe, ""
         self._layers = {n: m for n, m in probe.network.named_modules() if _is_layer(m)}
         self._is_whole = False

@@ -99,10 +99,8 @@ class Isolation:
     def __enter__(self) -> None:
         if self._depth == 0:
             with ExitStack() as stack:
-                is_recurrent = any(isinstance(module, nn.RNNBase) for module in self._modules)
-                stack.enter_context(plain_kernels(self._device, is_recurrent))
+                self._set_up_passes(stack)
                 stack.callback(IS_MEASURING.reset, IS_MEASURING.set(True))
-                self._plain_backward(stack)
                 unplug(stack, self._modules, IS_MEASURING.get)
                 if self._shards is not None:
                     stack.enter_context(self._shards.lent())
@@ -172,8 +170,10 @@ class Isolation:
         floating = tensor.is_floating_point()
         return torch.promote_types(tensor.dtype, self._dtype) if floating else tensor.dtype
 
-    def _plain_backward(self, stack: ExitStack) -> None:
-        """Take out all that changes gradients and not the loss."""
+    def _set_up_passes(self, stack: ExitStack) -> None:
+        """Keep to exact kernels, and take out all that changes gradients and not the loss."""
+        is_recurrent = any(isinstance(module, nn.RNNBase) for module in self._modules)
+        stack.enter_context(plain_kernels(self._device, is_recurrent))
         hooks: list[Any] = [all_modules._global_backward_hooks]
         hooks.append(all_modules._global_backward_pre_hooks)
         for module in self._modules:

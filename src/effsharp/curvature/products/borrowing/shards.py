@@ -30,20 +30,20 @@ _REDUCE_SCATTER = getattr(dist, "reduce_scatter_single", None) or dist.reduce_sc
 def layout_of(model: nn.Module, dtype: torch.dtype, ranks: Ranks) -> Layout:
     if ranks.group is None:
         require_unsharded(model)
-    elif _is_sharded(model):
+    elif is_sharded(model):
         return ShardedLayout(model, dtype, ranks)
     return Layout(trainable(model), dtype, ranks)
 
 
 def require_unsharded(model: nn.Module) -> None:
-    if _is_sharded(model):
+    if is_sharded(model):
         raise ValueError(
             "the model's weights are sharded by FSDP2, so every rank must take part. Pass group= "
             "on each, to sharpness, effective_sharpness, Curvature, stability or Monitor."
         )
 
 
-def _is_sharded(model: nn.Module) -> bool:
+def is_sharded(model: nn.Module) -> bool:
     """Also reshards, since FSDP2 keeps the root's weights whole after a pass with no backward."""
     if not dist.is_available() or not dist.is_initialized():
         return False

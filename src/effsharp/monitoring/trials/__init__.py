@@ -1,0 +1,1 @@
+"""Trying a rate: real steps of the user's optimizers, on copies."""

@@ -1,0 +1,72 @@
+"""Trials of a few steps, which find the rate's order of magnitude.
+
+So few steps may gain nothing at any rate, so they look for the edge above which steps do harm.
+"""
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from effsharp.monitoring.trials.curve import RUINOUS, Curve
+from effsharp.monitoring.trials.runs import Outcome, Runs
+
+_GAUGE_RATE, _FIRST_STEP, _FAR = 1e-3, 0.02, 2.0
+_STRIDE, _MAX_GLANCES, _BATCHES = 6.0, 12, 4
+_HARMLESS, _EDGE_OVER_BEST = 0.05, 4.0
+
+
+@dataclass(frozen=True)
+class Glances:
+    curve: Curve
+    start: float
+
+    @property
+    def edge(self) -> float | None:
+        return self.curve.crossing(RUINOUS) if self.curve.gains else None
+
+    @property
+    def gains_much(self) -> bool:
+        return self.curve.gains and self.curve.baseline == self.start
+
+    def guess(self, steps: int) -> float:
+        """At the best rate of trials that are so long."""
+        if not self.curve.gains:
+            return self.curve.rates[0] / _STRIDE
+        if self.gains_much:
+            return self.curve.centre() * math.sqrt(min(self.curve.best.steps / steps, 1))
+        return (self.edge or self.curve.rates[-1] / _STRIDE) / _EDGE_OVER_BEST
+
+
+def harm_curve(outcomes: Sequence[Outcome], start: float, blind: float = math.inf) -> Curve:
+    """One in which losing half of a small gain is no ruin. It has no gain if all rates do harm."""
+    harmless = _HARMLESS * abs(start)
+    # The loss of a dead network, or a bounded loss, may be no worse than at the start.
+    learnt = min(start, blind) - _HARMLESS * abs(min(start, blind))
+    judged = [
+        replace(each, loss=math.inf) if each.move > _FAR and each.loss > learnt else each
+        for each in outcomes
+    ]
+    least = min(each.loss for each in judged)
+    return Curve(judged, max(start, least + 2 * harmless) if least < start + harmless else start)
+
+
+def glance(runs: Runs, multiples: list[float], budget: int) -> Glances:
+    """The first rate is that whose step is a fiftieth of the weights' length."""
+    start, outcomes = runs.run(0.0, [], batches=_BATCHES).loss, []
+    move = runs.run(_GAUGE_RATE, [1.0], batches=1).move
+    rate = _GAUGE_RATE * (_FIRST_STEP / move if 0 < move < math.inf else 1)
+    for turn in itertools.count(1):
+        outcomes.append(runs.run(rate, multiples, batches=_BATCHES))
+        seen = Glances(curve := harm_curve(outcomes, start), start)
+        stride = _STRIDE ** (1 if turn < 4 else 2)
+        gains = curve.best.loss < start - _HARMLESS * abs(start)
+        if (edge := seen.edge) is None and curve.gains:
+            rate = curve.rates[-1] * stride
+        elif edge is None or (curve.index == 0 and (gains or edge < curve.rates[1])):
+            rate = curve.rates[0] / (_STRIDE if curve.gains else stride)
+        else:
+            break
+        if turn == _MAX_GLANCES or runs.steps + len(multiples) > budget:
+            break
+    return seen

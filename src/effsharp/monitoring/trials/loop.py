@@ -1,0 +1,181 @@
+"""The user's training loop, as trials repeat it: its losses and its gradients."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _NormBase
+from torch.optim import Optimizer
+
+from effsharp.curvature.errors import require_count, require_positive
+from effsharp.curvature.preconditioners.of_optimizers import require_any_held, weights_of
+from effsharp.curvature.products.batches import Batch, unwrapped
+from effsharp.curvature.products.borrowing.kernels import override
+from effsharp.curvature.products.borrowing.shards import is_sharded
+from effsharp.curvature.products.forward import Examples
+from effsharp.curvature.products.losses import Loss
+from effsharp.curvature.ranks import ALONE, Ranks
+from effsharp.curvature.vectors import trainable
+from effsharp.monitoring.signs.probe import Hooks
+from effsharp.monitoring.trials.feed import size_of
+from effsharp.monitoring.trials.loan import AS_GIVEN, Loan
+from effsharp.monitoring.trials.trial import runs_the_model
+
+Clip = float | Callable[[list[Tensor]], Any] | None
+# GradScaler would skip a short trial's first steps while it lowers its scale. We repeat them.
+_FIRST_SCALE, _BACKOFF = 2.0**16, 16
+_BUCKET = 2**22
+
+
+@dataclass
+class Loop:
+    """A step takes `accumulate` batches on each of `ranks`, and averages over those."""
+
+    model: nn.Module
+    loss: Loss
+    optimizers: Sequence[Optimizer]
+    accumulate: int = 1
+    clip: Clip = None
+    autocast: torch.dtype | None = None
+    examples: Examples = None
+    ranks: Ranks = ALONE
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.model, nn.Module):
+            raise TypeError(f"model must be a torch.nn.Module, got {type(self.model).__name__}")
+        if self.autocast not in (None, torch.float16, torch.bfloat16):
+            raise ValueError(f"autocast must be torch.float16 or bfloat16, got {self.autocast!r}")
+        require_count(accumulate=self.accumulate)
+        require_positive(clip=1 if self.clip is None or callable(self.clip) else self.clip)
+        if is_sharded(self.model):
+            raise ValueError("trials need whole weights, and FSDP2 has sharded these. DDP works.")
+        if any(map(nn.parameter.is_lazy, self.model.parameters())):
+            raise ValueError("the model has lazy layers without weights: call it once first")
+        if self.ranks.size > 1 and runs_the_model(self.optimizers):
+            raise ValueError("an optimizer that runs the model itself cannot be tried with group=")
+        held = weights_of(self.optimizers)
+        require_any_held(trainable(self.model), held)
+        self.weights = [p for p in held if p.requires_grad]
+        self.device = next(self.model.parameters()).device
+        if self.autocast is None and torch.is_autocast_enabled(self.device.type):
+            self.autocast = torch.get_autocast_dtype(self.device.type)
+        holder = nn.Module()  # an optimizer may hold weights of neither the model nor the loss
+        holder._parameters.update((str(index), p) for index, p in enumerate(held))
+        self.roots = [
+            m for m in (self.model, self.loss.function, holder) if isinstance(m, nn.Module)
+        ]
+        self._scale = 1.0
+
+    @contextmanager
+    def lent(self) -> Iterator[Loan]:
+        """With copies of the weights. As under DDP, they are the first rank's."""
+        with (loan := Loan(self.roots, self.device)):
+            for p in self.model.parameters() if self.ranks.size > 1 else ():
+                p.detach().copy_(self.ranks.first(p.detach()))
+            self._scale = _FIRST_SCALE if self.autocast == torch.float16 else 1.0
+            yield loan
+
+    def weight(self, batch: Batch) -> float:
+        """In a mean over batches. It is 0 if no example has a label."""
+        size = size_of(batch, self.examples) if self.loss.counts_examples else 1
+        count = self.loss.denominator(batch.target, size)
+        return min(count, 1) if self.loss.is_sum else count
+
+    def loss_of(self, batch: Batch) -> Tensor:
+        own = batch.copy(self.device, AS_GIVEN)
+        with ExitStack() as stack:
+            if self.autocast is not None:
+                stack.enter_context(torch.autocast(self.device.type, self.autocast))
+                stack.callback(torch.clear_autocast_cache)  # which an outer context would keep
+            return self.loss(own.forward(self.model), own.target)
+
+    def set_gradients(self, batches: list[Batch]) -> Tensor:
+        """This rank's, and its loss."""
+        weights = list(map(self.weight, batches))
+        whole, total = 1 if self.loss.is_sum else sum(weights), torch.zeros((), device=self.device)
+        for p in self.weights:
+            p.grad = None
+        for batch, weight in zip(batches, weights, strict=True):
+            if weight and (loss := self.loss_of(batch)).requires_grad:
+                (loss * (self._scale * weight / whole)).backward()
+                total = total + loss.detach() * (weight / whole)
+        if self._scale > 1:
+            gradients = [p.grad.div_(self._scale) for p in self.weights if p.grad is not None]
+            if total.isfinite() and not all(
+                g.sum(dtype=torch.float32).isfinite() for g in gradients
+            ):
+                self._scale /= _BACKOFF
+                return self.set_gradients(batches)
+        return total
+
+    def finish_gradients(self) -> None:
+        """Average them over the ranks, and clip them."""
+        if self.ranks.size > 1:
+            self._average()
+        if callable(self.clip):
+            self.clip(self.weights)
+        elif self.clip is not None:
+            nn.utils.clip_grad_norm_(self.weights, self.clip)
+
+    def _average(self) -> None:
+        is_used = np.any(self.ranks.gather([p.grad is not None for p in self.weights]), axis=0)
+        buckets: list[list[Any]] = [[]]
+        for p in (p for p, used in zip(self.weights, is_used, strict=True) if used):
+            p.grad = torch.zeros_like(p) if p.grad is None else p.grad
+            if p.grad.is_sparse:
+                raise ValueError("sparse gradients cannot be tried with group=")
+            if sum(map(Tensor.numel, buckets[-1])) > _BUCKET:
+                buckets.append([])
+            buckets[-1].append(p.grad)
+        for bucket in filter(None, buckets):
+            mean = self.ranks.add(torch.cat([g.flatten() for g in bucket]).div_(self.ranks.size))
+            for gradient, part in zip(bucket, mean.split([g.numel() for g in bucket]), strict=True):
+                gradient.copy_(part.view(gradient.shape))
+
+
+class HeldOut:
+    """The loss on fixed batches, with fixed random numbers. Use while the model is lent.
+
+    Layers such as dropout are switched off. The rest stays in training mode, in which alone some
+    models give their loss, and batch norm's running statistics would lag behind a short trial.
+    """
+
+    def __init__(
+        self, loop: Loop, loan: Loan, batches: list[Batch], run: Callable[[Batch], float]
+    ) -> None:
+        self.network, self.ranks = unwrapped(loop.model), loop.ranks
+        self._loan, self._run = loan, run
+        self._batches = [(batch, weight) for batch in batches if (weight := loop.weight(batch))]
+        self.terms = np.zeros(0)
+        """Those of the latest loss, one for each batch of every rank."""
+
+    def loss(
+        self, hooks: Callable[[], Hooks] = dict, is_first: bool = False, swaps: bool = False
+    ) -> float:
+        own = []
+        with ExitStack() as stack:
+            for layer, hook in hooks().items():
+                stack.enter_context(layer.register_forward_hook(hook))
+            for layer in self.network.modules():
+                if _only_adds_noise(layer) and layer is not self.network:
+                    override(stack, layer, "training", False)
+            for index, (batch, weight) in enumerate(self._batches):
+                self._loan.reseed(index)
+                own.append((self._run(batch), weight))
+        if not (pairs := [pair for part in self.ranks.gather(own) for pair in part]):
+            raise ValueError("every target of the held-out data is ignored")
+        losses, weights = np.array(pairs).T
+        if not np.isfinite(losses).all():
+            return math.inf
+        self.terms = losses * weights / weights.sum()
+        return float(self.terms.sum())
+
+
+def _only_adds_noise(layer: nn.Module) -> bool:
+    is_bare = not layer._modules and not layer._parameters and not layer._buffers
+    return is_bare and not isinstance(layer, _NormBase)

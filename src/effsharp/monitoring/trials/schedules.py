@@ -1,0 +1,73 @@
+"""A planned run's schedule: reading it off schedulers, and shrinking it to a trial."""
+
+import math
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from torch.optim import Optimizer
+from torch.optim.lr_scheduler import ReduceLROnPlateau
+
+from effsharp.curvature.errors import warn
+from effsharp.curvature.products.borrowing.holdings import contents, held_by
+from effsharp.curvature.products.borrowing.isolation import restore
+
+Schedule = Callable[[int], float]
+_WARM_UP = 0.1
+
+
+def shrunk(schedule: Schedule, steps: int, length: int) -> list[float]:
+    """The multiples of the peak rate for a trial of `length` steps.
+
+    Shrinking may lose a short warm-up, so that keeps its own steps, or a tenth of the trial.
+    """
+
+    def at(step: int) -> float:
+        if not 0 <= (multiple := float(schedule(step))) < math.inf:
+            raise ValueError(
+                f"schedule({step}) is {multiple}. It must give a multiple of the peak rate, such "
+                "as 0.5."
+            )
+        return multiple
+
+    return [
+        min(
+            at(int((step + 0.5) * steps / length)),
+            max(at(step), (step + 1) / (_WARM_UP * length)),
+        )
+        for step in range(length)
+    ]
+
+
+def followed(
+    optimizer: Optimizer,
+    schedulers: Sequence[tuple[Any, int]],
+    steps: int,
+    advance: Callable[[Any], Any] = lambda scheduler: scheduler.step(),
+) -> Schedule:
+    """What `schedulers` would do, each stepping once in so many steps. They are left unchanged."""
+    groups = optimizer.param_groups
+    known = [pair for pair in schedulers if not isinstance(pair[0], ReduceLROnPlateau)]
+    if len(known) < len(schedulers):
+        warn("When ReduceLROnPlateau will act cannot be known, so the trials leave it out.")
+    parts = held_by([scheduler for scheduler, _ in known])
+    before = list(contents([*groups, *(vars(p) for p in parts if hasattr(p, "optimizer"))]))
+    rates = []
+    try:
+        for group in groups:  # a scheduler would write into a tensor
+            group["lr"] = group["lr"] and float(group["lr"])
+        with warnings.catch_warnings(action="ignore"):  # that the optimizer has not stepped
+            for step in range(1, steps + 1):
+                rates.append([group["lr"] or 0.0 for group in groups])
+                for scheduler, period in known:
+                    if step % period == 0 and step < steps:
+                        advance(scheduler)
+    finally:
+        restore(before)
+    first = next((column for column in zip(*rates, strict=True) if any(column)), None)
+    if first is None:
+        raise ValueError(
+            "the trainer's learning rate is 0 or unset in every step: give it any other"
+        )
+    peak = max(first)
+    return lambda step: first[step] / peak
