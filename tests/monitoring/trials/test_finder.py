@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from matplotlib import pyplot
 from pytest import approx
 from support.digits import LOSS, X, Y, network
+from support.problems import cut, train
 from torch import nn, optim
 
 import effsharp
@@ -56,6 +57,25 @@ def test_a_run_that_would_overfit_gets_a_rate_that_does_not():
     best = advice_for(data=(few, noisy), steps=600).best
     assert best < advice_for(steps=600).best / 3
     assert final_loss(optim.AdamW, best, (few, noisy), 600) < 0.6 * math.log(10)
+
+
+@pytest.mark.parametrize(("kind", "offset"), [(optim.SGD, 100), (optim.Adam, 1e5)])
+def test_weights_may_have_to_grow_far(kind, offset):
+    x, model = torch.randn(1000, 8), nn.Linear(8, 1)
+    problem = model, nn.MSELoss(), (x, offset * (1 + x[:, :1] / 3))
+    assert effsharp.rehearse(*problem, kind(model.parameters()), 32) > 0.3
+    advice = effsharp.find_lr(*problem, kind(model.parameters()), 32, 400, ramp(400))
+    assert all(advice.ruin < lr for lr, _, loss in advice.trials if loss == math.inf)
+    train(*problem, kind(model.parameters(), advice.best), 400)
+    assert problem[1](model(x), problem[2][1]) < 1e-3 * offset**2
+
+
+def test_batch_norm_does_not_mind_how_validation_is_cut():
+    model = nn.Sequential(*network(), nn.BatchNorm1d(10))
+    given = model, LOSS, (X[8:], Y[8:]), optim.Adam(model.parameters()), 32, 60, ramp(60)
+    whole = effsharp.find_lr(*given, [(X[:8], Y[:8])]).to_frame()["loss"].min()
+    single = effsharp.find_lr(*given, cut((X[:8], Y[:8]), *[1] * 8)).to_frame()["loss"].min()
+    assert max(whole, single) < 1
 
 
 def test_the_present_rate_is_no_hint():
@@ -113,7 +133,8 @@ def test_the_budget_holds_and_an_answer_is_whole_or_absent(budget, steps):
 
 def test_a_shrunken_schedule_keeps_its_shape_and_a_short_warm_up():
     assert shrunk(ramp(50), 50, 50) == [*map(ramp(50), range(50))]
-    assert shrunk(lambda step: 1 - step / 1000, 1000, 4) == [0.875, 0.625, 0.375, 0.125]
+    assert shrunk(lambda step: 1 - step / 1000, 1000, 4) == [1, 0.75, 0.5, 0.25]
+    assert min(shrunk(lambda step: 1 - step % 100 / 100, 10_000, 50)) > 0.8
     assert shrunk(lambda step: min(step / 100, 1), 10**6, 40)[:5] == [0.25, 0.5, 0.75, 1, 1]
 
 

@@ -97,7 +97,7 @@ def test_it_leaves_no_trace(name):
 
 
 def test_a_monitor_does_not_see_it_and_bad_input_is_named():
-    model, loss_fn, data = problem = classifier()
+    model, *_ = problem = classifier()
     optimizer = optim.Adam(model.parameters())
     monitor = effsharp.Monitor(*problem, optimizer, every=1)
     train(*problem, optimizer)

@@ -113,6 +113,7 @@ def test_gradient_hooks_and_reentrant_checkpoints_count():
 
 OPTIMIZERS = {
     "schedule-free": lambda m: pytorch_optimizer.ScheduleFreeAdamW(m.parameters()),
+    "SAM": lambda m: pytorch_optimizer.SAM(m.parameters(), optim.Adam, lr=1e-3),
     "KFAC": lambda m: KFAC(m, LOSS, 0.01, 0.1),
     "LBFGS": lambda m: optim.LBFGS(m.parameters(), max_iter=2, history_size=3),
     "two": lambda m: [optim.Adam(m[0].parameters()), optim.RMSprop(m[1:].parameters(), 1e-3)],

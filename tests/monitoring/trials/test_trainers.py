@@ -7,6 +7,7 @@ import pytest
 import torch
 import transformers
 from accelerate.state import AcceleratorState
+from lightning.pytorch.callbacks import BackboneFinetuning
 from lightning.pytorch.loggers import CSVLogger
 from lightning.pytorch.plugins.environments import LightningEnvironment
 from lightning.pytorch.strategies import DDPStrategy
@@ -162,6 +163,25 @@ def test_lightning_trains_as_without_it_and_writes_nothing(tmp_path):
     assert trained(True) == trained(False)
 
 
+def test_lightning_runs_the_hooks_that_a_step_needs_and_undoes_them(tmp_path):
+    class Prepared(Module):
+        def on_train_epoch_start(self):
+            self.factor = 2
+            self.net[0].requires_grad_(False)
+
+        def training_step(self, batch):
+            self.logger.log_metrics({"factor": self.factor})
+            return self.factor * super().training_step(batch)
+
+    trainer = trainer_of(tmp_path, max_steps=60, precision="64-true", logger=CSVLogger(tmp_path))
+    assert (
+        find_lightning_lr(trainer, module := Prepared(), DataLoader(TensorDataset(X, Y), 32)).best
+        > 0
+    )
+    assert not hasattr(module, "factor")
+    assert {(p.dtype, p.requires_grad) for p in module.parameters()} == {(torch.float32, True)}
+
+
 def test_lightning_refuses_a_step_that_it_cannot_repeat(tmp_path):
     class WarmsUp(Module):
         def optimizer_step(self, *arguments):
@@ -169,6 +189,8 @@ def test_lightning_refuses_a_step_that_it_cannot_repeat(tmp_path):
 
     with pytest.raises(ValueError, match="steps its optimizers"):
         find_lightning_lr(trainer_of(tmp_path), WarmsUp(), DataLoader(TensorDataset(X, Y)))
+    with pytest.raises(ValueError, match="BaseFinetuning"):
+        find_lightning_lr(trainer_of(tmp_path, callbacks=BackboneFinetuning()), Module())
 
 
 class Launched(LightningEnvironment):

@@ -30,7 +30,14 @@ class Batch:
         elif isinstance(item, tuple | list) and len(item) == 2:
             batch = cls(*item)
         else:
-            raise TypeError(f"a batch must be an (x, y) pair or a dict, got {type(item).__name__}")
+            hint = (
+                f" of {len(item)}: nest it, as in ((x, z), y)"
+                if type(item) in (tuple, list)
+                else ""
+            )
+            raise TypeError(
+                f"a batch must be an (x, y) pair or a dict, got {type(item).__name__}{hint}"
+            )
         if not with_rows([batch.inputs, batch.target]):
             raise TypeError("a batch must hold tensors whose first dimension is the example")
         return batch

@@ -43,6 +43,11 @@ def find_huggingface_lr(
             f"The trials train on compute_loss, and {type(trainer).__name__} has a training_step "
             "of its own. If that trains on another loss, use effsharp.find_lr."
         )
+    if trainer.optimizer is not None:
+        warn(
+            "The trainer already has an optimizer, which ignores args.learning_rate. To use the "
+            "advice, build the optimizer or the trainer anew."
+        )
     return _advise(trainer, validation, budget, seed)
 
 

@@ -10,15 +10,17 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import torch
 import torch.distributed as dist
-from torch import Tensor
+from torch import Tensor, nn
 
 from effsharp.curvature.products.batches import Data
-from effsharp.curvature.products.borrowing.holdings import generators_rewound
+from effsharp.curvature.products.borrowing.holdings import contents, generators_rewound
+from effsharp.curvature.products.borrowing.isolation import restore
 from effsharp.curvature.products.borrowing.kernels import override, shadow
 from effsharp.curvature.products.losses import Loss
 from effsharp.curvature.ranks import Ranks
@@ -38,6 +40,7 @@ from effsharp.monitoring.trials.schedules import followed
 
 _PRECISIONS = {"16-mixed": torch.float16, "bf16-mixed": torch.bfloat16}
 _SHARDING = {"DeepSpeedStrategy", "FSDPStrategy", "ModelParallelStrategy"}
+_CHANGING_THE_RUN = {"BaseFinetuning", "GradientAccumulationScheduler"}
 _SILENCED = ("configure_callbacks", "on_train_start", "on_train_end", "on_fit_end")
 
 
@@ -61,11 +64,14 @@ def find_lightning_lr(
         # A strategy may spawn processes, from which only files come back.
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         override(stack, trainer, "callbacks", [_Finder(folder, validation, budget, seed)])
-        override(stack, trainer, "loggers", [])
+        override(stack, trainer, "loggers", [_dummy_logger(trainer)] if trainer.loggers else [])
+        if hasattr(launcher := trainer.strategy.launcher, "_already_fit"):  # which spawns once
+            override(stack, launcher, "_already_fit", False)
         override(stack, trainer, "num_sanity_val_steps", 0)
         override(stack, trainer.fit_loop, "max_epochs", trainer.max_epochs)
         for hook in _SILENCED:
             shadow(stack, module, hook, _nothing)
+        _keep(stack, module)
         stack.enter_context(own_draws(torch.device("cpu")))
         stack.enter_context(generators_rewound([train_dataloaders, datamodule, module]))
         try:
@@ -89,6 +95,11 @@ class _Finder(*CALLBACKS):  # type: ignore[misc]
 
     def on_train_start(self, trainer: Any, module: Any) -> None:
         with (ranks := Ranks(dist.group.WORLD if trainer.world_size > 1 else None)).together():
+            with ExitStack() as stack:  # the step may need what these hooks prepare
+                for name in ("log", "log_dict"):
+                    shadow(stack, module, name, _nothing)
+                type(module).on_train_start(module)
+                module.on_train_epoch_start()
             advice = self._advise(trainer, module, ranks)
         (self.folder / str(trainer.global_rank)).write_bytes(pickle.dumps(advice))
         trainer.fit_loop.max_epochs = 0
@@ -126,8 +137,16 @@ class _Finder(*CALLBACKS):  # type: ignore[misc]
 
 
 def _require_support(trainer: Any, module: Any) -> None:
-    for name in _SHARDING & {kind.__name__ for kind in type(trainer.strategy).__mro__}:
+    kinds = {
+        kind.__name__ for x in (trainer.strategy, *trainer.callbacks) for kind in type(x).__mro__
+    }
+    for name in _SHARDING & kinds:
         raise ValueError(f"find_lightning_lr does not support {name}. DDP works.")
+    for name in _CHANGING_THE_RUN & kinds:
+        raise ValueError(
+            f"find_lightning_lr cannot repeat what a {name} does to the run. Use a trainer without "
+            "it, and set up the stage whose rate you want."
+        )
     is_lightnings = module.optimizer_step.__module__.startswith(
         ("lightning.", "pytorch_lightning.")
     )
@@ -138,9 +157,24 @@ def _require_support(trainer: Any, module: Any) -> None:
         )
 
 
+def _keep(stack: ExitStack, module: nn.Module) -> None:
+    """A fit moves and converts the module, and its hooks may set attributes or freeze weights."""
+    holders = (h for part in module.modules() for h in (vars(part), part._buffers))
+    stack.callback(restore, list(contents(holders, 1)))
+    for p in module.parameters():
+        if not nn.parameter.is_lazy(p):
+            override(stack, p, "requires_grad", p.requires_grad)
+            override(stack, p, "data", p.data)
+
+
+def _dummy_logger(trainer: Any) -> Any:
+    package = type(trainer.fit_loop).__module__.split(".loops")[0]
+    return import_module(f"{package}.loggers.logger").DummyLogger()
+
+
 def _read(trainer: Any, batch: Any) -> Any:
     return as_input(prepared(trainer, batch))
 
 
-def _nothing() -> None:
+def _nothing(*_: Any, **__: Any) -> None:
     pass

@@ -97,7 +97,7 @@ def supply_of(
             if not isinstance(stream, Sequence) and total >= needed * (batch_size or sizes[0]):
                 break
     if not batches:
-        raise ValueError("the data is empty")
+        raise ValueError("the data is empty, or its items are not batches of tensors")
     # A stream's batches are kept whole, as they may be padded or packed together.
     is_cut = batch_size is not None and (len(batches) == 1 or batch_size != sizes[0])
     pool = Pool(batches, sizes, may_cut=is_cut or len(batches) == 1)

@@ -27,7 +27,8 @@ def forecast(evidence: Evidence, steps: int, epochs_per_step: float) -> Verdict:
     if curve.index in (0, len(curve.rates) - 1) and sorted([*curve.regrets, 1])[1] > _STILL_FALLING:
         edge = "lowest" if curve.index == 0 else "highest"
         return Verdict(
-            reason=f"The budget cannot decide: of the rates {tried}, the {edge} did best by far."
+            reason=f"The budget cannot decide: of the rates {tried}, the {edge} did best by far. "
+            "Give it a larger one."
         )
     ratio, lowest = length / steps, curve.crossing(_AS_GOOD, -1) or curve.rates[0]
     # Where a trial overfits, the best run gets no further than the slowest good trial.
@@ -38,7 +39,7 @@ def forecast(evidence: Evidence, steps: int, epochs_per_step: float) -> Verdict:
     shift = ratio ** _raised(_DRIFT * min(max(room, 0), 1), overfit)
     best = shift * centre ** (1 - overfit) * lowest**overfit
     if ruin > 0:
-        ruin *= ratio ** _raised(_drift_of_ruin(evidence, ruin), overfit)
+        ruin *= ratio ** _drift_of_ruin(evidence, ruin, overfit)
         best = min(best, ruin / _LEAST_RUIN_OVER_BEST)
     spread = _LEAST_SPREAD * ratio**-_SPREAD_OF_DRIFT
     floor = min((curve.crossing(_POOR, -1) or 0) * shift, best / _LEAST_RUIN_OVER_RANGE)
@@ -67,10 +68,15 @@ def _ruin(evidence: Evidence) -> float:
     return curve.crossing(RUINOUS) or between
 
 
-def _drift_of_ruin(evidence: Evidence, ruin: float) -> float:
+def _drift_of_ruin(evidence: Evidence, ruin: float, overfit: float) -> float:
     """A network that bears far more than its best rate recovers, given the time."""
-    best, glances = evidence.curve().best, evidence.glances
-    drift = -_RISE_WITH_SHOULDER * math.log(min(ruin / best.rate, _WIDEST_SHOULDER) / _SHOULDER)
-    if glances.edge and (lengths := best.steps / glances.curve.best.steps) > 2:
+    curve, glances = evidence.curve(with_scouts=True), evidence.glances
+    shoulder = min(ruin / curve.best.rate, _WIDEST_SHOULDER)
+    drift = -_RISE_WITH_SHOULDER * math.log(shoulder / _SHOULDER)
+    if glances.edge and (lengths := curve.best.steps / glances.curve.best.steps) > 2:
         drift += _TRUST_IN_GLANCES * min(max(math.log(glances.edge / ruin, lengths), -1), 1)
-    return drift
+    ruined = next((each for each in curve.outcomes if each.rate > ruin), None)
+    if ruined and ruined.loss == math.inf:  # from which nothing recovers
+        return max(drift, 0)
+    has_fitted = ruined and ruined.fit < (curve.baseline + curve.best.fit) / 2
+    return _raised(drift, overfit if has_fitted else 0)

@@ -8,8 +8,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from effsharp.monitoring.trials.curve import RUINOUS, Curve
-from effsharp.monitoring.trials.runs import Outcome, Runs
+from effsharp.monitoring.trials.curve import RUINOUS, Curve, is_below
+from effsharp.monitoring.trials.runs import Outcome, Reading, Runs
 
 _GAUGE_RATE, _FIRST_STEP, _FAR = 1e-3, 0.02, 2.0
 _STRIDE, _MAX_GLANCES, _BATCHES = 6.0, 12, 4
@@ -38,29 +38,33 @@ class Glances:
         return (self.edge or self.curve.rates[-1] / _STRIDE) / _EDGE_OVER_BEST
 
 
-def harm_curve(outcomes: Sequence[Outcome], start: float, blind: float = math.inf) -> Curve:
-    """One in which losing half of a small gain is no ruin. It has no gain if all rates do harm."""
-    harmless = _HARMLESS * abs(start)
-    # The loss of a dead network, or a bounded loss, may be no worse than at the start.
-    learnt = min(start, blind) - _HARMLESS * abs(min(start, blind))
-    judged = [
-        replace(each, loss=math.inf) if each.move > _FAR and each.loss > learnt else each
-        for each in outcomes
-    ]
-    least = min(each.loss for each in judged)
-    return Curve(judged, max(start, least + 2 * harmless) if least < start + harmless else start)
+def harm_curve(outcomes: Sequence[Outcome], start: Reading, blind: float = math.inf) -> Curve:
+    """One in which losing half of a small gain is no ruin. It has no gain if all rates do harm.
+
+    The loss of a dead network, or a bounded loss, may be no worse than at the start. So it is also
+    harm to go far, learn little, and do no better than the next lower rate.
+    """
+    baseline, harmless = min(start.loss, blind), _HARMLESS * abs(start.loss)
+    learnt, judged = baseline - _HARMLESS * abs(baseline), []
+    ordered = sorted(outcomes, key=lambda each: each.rate)
+    for lower, each in zip([start, *ordered], ordered, strict=False):
+        is_lost = each.move > _FAR and each.loss > learnt and not is_below(each, lower)
+        judged.append(replace(each, loss=math.inf) if is_lost else each)
+    if (least := min(each.loss for each in judged)) < start.loss + harmless:
+        return Curve(judged, max(start.loss, least + 2 * harmless))
+    return Curve(judged, start.loss)
 
 
 def glance(runs: Runs, multiples: list[float], budget: int) -> Glances:
     """The first rate is that whose step is a fiftieth of the weights' length."""
-    start, outcomes = runs.run(0.0, [], batches=_BATCHES).loss, []
+    start, outcomes = runs.run(0.0, [], batches=_BATCHES), []
     move = runs.run(_GAUGE_RATE, [1.0], batches=1).move
     rate = _GAUGE_RATE * (_FIRST_STEP / move if 0 < move < math.inf else 1)
     for turn in itertools.count(1):
         outcomes.append(runs.run(rate, multiples, batches=_BATCHES))
-        seen = Glances(curve := harm_curve(outcomes, start), start)
+        seen = Glances(curve := harm_curve(outcomes, start), start.loss)
         stride = _STRIDE ** (1 if turn < 4 else 2)
-        gains = curve.best.loss < start - _HARMLESS * abs(start)
+        gains = curve.best.loss < start.loss - _HARMLESS * abs(start.loss)
         if (edge := seen.edge) is None and curve.gains:
             rate = curve.rates[-1] * stride
         elif edge is None or (curve.index == 0 and (gains or edge < curve.rates[1])):

@@ -1,6 +1,5 @@
 """The user's training loop, as trials repeat it: its losses and its gradients."""
 
-import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -9,19 +8,16 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.modules.batchnorm import _NormBase
 from torch.optim import Optimizer
 
 from effsharp.curvature.errors import require_count, require_positive
 from effsharp.curvature.preconditioners.of_optimizers import require_any_held, weights_of
-from effsharp.curvature.products.batches import Batch, unwrapped
-from effsharp.curvature.products.borrowing.kernels import override
+from effsharp.curvature.products.batches import Batch
 from effsharp.curvature.products.borrowing.shards import is_sharded
 from effsharp.curvature.products.forward import Examples
 from effsharp.curvature.products.losses import Loss
 from effsharp.curvature.ranks import ALONE, Ranks
 from effsharp.curvature.vectors import trainable
-from effsharp.monitoring.signs.probe import Hooks
 from effsharp.monitoring.trials.feed import size_of
 from effsharp.monitoring.trials.loan import AS_GIVEN, Loan
 from effsharp.monitoring.trials.trial import runs_the_model
@@ -136,46 +132,3 @@ class Loop:
             mean = self.ranks.add(torch.cat([g.flatten() for g in bucket]).div_(self.ranks.size))
             for gradient, part in zip(bucket, mean.split([g.numel() for g in bucket]), strict=True):
                 gradient.copy_(part.view(gradient.shape))
-
-
-class HeldOut:
-    """The loss on fixed batches, with fixed random numbers. Use while the model is lent.
-
-    Layers such as dropout are switched off. The rest stays in training mode, in which alone some
-    models give their loss, and batch norm's running statistics would lag behind a short trial.
-    """
-
-    def __init__(
-        self, loop: Loop, loan: Loan, batches: list[Batch], run: Callable[[Batch], float]
-    ) -> None:
-        self.network, self.ranks = unwrapped(loop.model), loop.ranks
-        self._loan, self._run = loan, run
-        self._batches = [(batch, weight) for batch in batches if (weight := loop.weight(batch))]
-        self.terms = np.zeros(0)
-        """Those of the latest loss, one for each batch of every rank."""
-
-    def loss(
-        self, hooks: Callable[[], Hooks] = dict, is_first: bool = False, swaps: bool = False
-    ) -> float:
-        own = []
-        with ExitStack() as stack:
-            for layer, hook in hooks().items():
-                stack.enter_context(layer.register_forward_hook(hook))
-            for layer in self.network.modules():
-                if _only_adds_noise(layer) and layer is not self.network:
-                    override(stack, layer, "training", False)
-            for index, (batch, weight) in enumerate(self._batches):
-                self._loan.reseed(index)
-                own.append((self._run(batch), weight))
-        if not (pairs := [pair for part in self.ranks.gather(own) for pair in part]):
-            raise ValueError("every target of the held-out data is ignored")
-        losses, weights = np.array(pairs).T
-        if not np.isfinite(losses).all():
-            return math.inf
-        self.terms = losses * weights / weights.sum()
-        return float(self.terms.sum())
-
-
-def _only_adds_noise(layer: nn.Module) -> bool:
-    is_bare = not layer._modules and not layer._parameters and not layer._buffers
-    return is_bare and not isinstance(layer, _NormBase)

@@ -11,7 +11,7 @@ from effsharp.curvature.products.batches import Data
 from effsharp.curvature.products.forward import Examples
 from effsharp.curvature.products.losses import Loss, LossFunction, Reduction
 from effsharp.curvature.progress import Progress
-from effsharp.monitoring.trials.curve import RUINOUS, Curve, baseline_of, is_below
+from effsharp.monitoring.trials.curve import RUINOUS, Curve, baseline_of, blind_reading, is_below
 from effsharp.monitoring.trials.feed import supply_of
 from effsharp.monitoring.trials.glances import glance, harm_curve
 from effsharp.monitoring.trials.loan import own_draws
@@ -106,4 +106,5 @@ def _curve(start: Outcome, trials: list[Outcome], has_trained: bool) -> Curve:
         and (has_trained or not is_below(best, start))
     ):
         return Curve(trials, blind)
-    return harm_curve(trials, baseline_of(start, trials))
+    baseline = baseline_of(start, trials)
+    return harm_curve(trials, start if baseline == start.loss else blind_reading(start, trials))

@@ -18,10 +18,12 @@ from effsharp.curvature.products.batches import Batch
 from effsharp.curvature.progress import Progress
 from effsharp.monitoring.signs.activity import Activity
 from effsharp.monitoring.trials.feed import Supply
+from effsharp.monitoring.trials.held_out import HeldOut
 from effsharp.monitoring.trials.loan import Loan
-from effsharp.monitoring.trials.loop import HeldOut, Loop
+from effsharp.monitoring.trials.loop import Loop
 from effsharp.monitoring.trials.trial import Trial
 
+_SETTLING_BATCHES = 4
 _SEED_STRIDE, _RANK_STRIDE = 10_000_019, 1009
 
 
@@ -137,6 +139,7 @@ class Runs:
             return self._guarded(lambda: self._loop.loss_of(batch), [batch])
 
         held_out, blind = HeldOut(self._loop, loan, batches, run), Reading(math.inf)
+        held_out.settle(lambda: self._supply.sample(_SETTLING_BATCHES, self._seed))
         if blind_below == -math.inf:
             return Reading(held_out.loss(), held_out.terms), blind
         activity = Activity(held_out)

@@ -1,24 +1,26 @@
 """A planned run's schedule: reading it off schedulers, and shrinking it to a trial."""
 
+import inspect
 import math
+import random
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from torch.optim import Optimizer
-from torch.optim.lr_scheduler import ReduceLROnPlateau
 
 from effsharp.curvature.errors import warn
 from effsharp.curvature.products.borrowing.holdings import contents, held_by
 from effsharp.curvature.products.borrowing.isolation import restore
 
 Schedule = Callable[[int], float]
-_WARM_UP = 0.1
+_WARM_UP, _SAMPLES = 0.1, 32
 
 
 def shrunk(schedule: Schedule, steps: int, length: int) -> list[float]:
     """The multiples of the peak rate for a trial of `length` steps.
 
+    Each is the highest of the steps that it stands for.
     Shrinking may lose a short warm-up, so that keeps its own steps, or a tenth of the trial.
     """
 
@@ -30,13 +32,14 @@ def shrunk(schedule: Schedule, steps: int, length: int) -> list[float]:
             )
         return multiple
 
-    return [
-        min(
-            at(int((step + 0.5) * steps / length)),
-            max(at(step), (step + 1) / (_WARM_UP * length)),
-        )
-        for step in range(length)
-    ]
+    def highest(step: int) -> float:
+        first = step * steps // length
+        span = range(first, max((step + 1) * steps // length, first + 1))
+        return max(map(at, [span[0], span[-1], *chance.sample(span, min(len(span), _SAMPLES))]))
+
+    chance = random.Random(0)  # evenly spaced steps might all fall in the troughs of a cycle
+    warm_up = (max(at(step), (step + 1) / (_WARM_UP * length)) for step in range(length))
+    return list(map(min, map(highest, range(length)), warm_up))
 
 
 def followed(
@@ -47,9 +50,13 @@ def followed(
 ) -> Schedule:
     """What `schedulers` would do, each stepping once in so many steps. They are left unchanged."""
     groups = optimizer.param_groups
-    known = [pair for pair in schedulers if not isinstance(pair[0], ReduceLROnPlateau)]
+    known = [
+        pair for pair in schedulers if "metrics" not in inspect.signature(pair[0].step).parameters
+    ]
     if len(known) < len(schedulers):
-        warn("When ReduceLROnPlateau will act cannot be known, so the trials leave it out.")
+        warn(
+            "What a scheduler that watches a metric will do is not known: the trials leave it out."
+        )
     parts = held_by([scheduler for scheduler, _ in known])
     before = list(contents([*groups, *(vars(p) for p in parts if hasattr(p, "optimizer"))]))
     rates = []

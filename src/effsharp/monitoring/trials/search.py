@@ -16,7 +16,7 @@ from effsharp.monitoring.trials.schedules import Schedule, shrunk
 LEAST_BUDGET = 40
 _LEAST_GLANCE, _GLANCES_IN_BUDGET = 4, 40
 _STRIDE = 3.0
-_LEAST_TRIALS, _MAX_TRIALS, _AMPLE_BUDGET = 4, 8, 250
+_LEAST_TRIALS, _MAX_TRIALS, _BUDGETS_FOR_MORE = 4, 8, (250, 1000, 4000)
 _LEVEL, _NEAR_RUIN = 0.05, 0.25
 
 
@@ -50,7 +50,7 @@ def longest_trial(steps: int, budget: int) -> int:
 def search(runs: Runs, schedule: Schedule, steps: int, budget: int) -> Evidence:
     brief = min(max(_LEAST_GLANCE, round(budget / _GLANCES_IN_BUDGET)), steps)
     evidence = Evidence(runs.start, glance(runs, shrunk(schedule, steps, brief), budget // 3))
-    count = _LEAST_TRIALS + (budget >= _AMPLE_BUDGET)
+    count = _LEAST_TRIALS + sum(budget >= each for each in _BUDGETS_FOR_MORE)
     length = min((budget - runs.steps) // count, steps)
     rate = evidence.glances.guess(length)
     multiples, trials = shrunk(schedule, steps, length), evidence.trials
@@ -71,9 +71,9 @@ def search(runs: Runs, schedule: Schedule, steps: int, budget: int) -> Evidence:
 def _next_rate(evidence: Evidence) -> float:
     curve = evidence.curve()
     rates, regrets = curve.rates, curve.regrets
-    stride = _STRIDE ** (1 if len(rates) < 3 else 1.5)
+    stride = _STRIDE ** (1 if len(rates) < 3 else 1.5 if len(rates) == 3 else 2.5)
     if not evidence.learns:
-        harm = harm_curve(evidence.trials, evidence.start.loss, evidence.blind.loss)
+        harm = harm_curve(evidence.trials, evidence.start, evidence.blind.loss)
         return _on_a_plateau(harm, stride)
     if curve.index == len(rates) - 1:
         return rates[-1] * stride

@@ -64,6 +64,7 @@ class Trial:
             if 0 in self._needs.values():
                 closure()
             for each, count in self._needs.items():
+                count += hasattr(each, "second_step")  # SAM takes a gradient, and then a closure
                 each.step(*(_pair(each, batches) if count == 2 else [closure] * count))
 
     def finish(self) -> None:
