@@ -18,7 +18,7 @@ import effsharp
 from benchmarks.advice import finder_tables, rivals
 from benchmarks.advice.job import OPTIMIZERS, Job
 from benchmarks.advice.records import Record, measured
-from benchmarks.advice.sweep import PRETRAINED, PUT_ASIDE, RATIO, Sweep, build
+from benchmarks.advice.sweep import PRETRAINED, PUT_ASIDE, RATIO, SETS, Sweep, build
 
 BUDGETS, LENGTHS = (0.05, 0.1, 0.25, 0.5, 1, 2), (0.25, 1, 4)
 _QUICK_JOBS = ("raw_pixels", "counts", "rare_tags", "forecast")
@@ -126,8 +126,8 @@ def _lengths(name: str) -> Iterator[Record]:
 if __name__ == "__main__":
     small = [name for name in PUT_ASIDE if name not in PRETRAINED]
     parts: dict[str, Any] = {
-        "rivals": (_rivals, PUT_ASIDE),
-        "own": (_own, PUT_ASIDE),
+        "rivals": (_rivals, [*PUT_ASIDE, *SETS["unseen"]]),
+        "own": (_own, [*PUT_ASIDE, *SETS["unseen"]]),
         "rehearse": (_rehearse, [*small, "distilgpt2_top"]),
         "budgets": (_budgets, small),
         "lengths": (_lengths, _QUICK_JOBS),

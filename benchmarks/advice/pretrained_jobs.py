@@ -179,3 +179,13 @@ def minilm_tagger() -> Job:
     options: Any = {"batch_size": 8, "steps": 80, "held_out": 200, "clip": 1}
     constant = torch.special.entr(shares).sum().item()
     return job(model, loss_fn, (rows[:, :-1], y), constant=constant, **options)
+
+
+def minilm_order() -> Job:
+    """Whether the tokens of a snippet are reversed, by its last two layers."""
+    rows, model = _snippets("ipaddress"), _minilm(2)
+    mirrored = torch.cat([rows[:, :1], rows[:, 1:].flip(1)], dim=1)
+    for part in (model.bert.embeddings, model.bert.encoder.layer[:4]):
+        part.requires_grad_(False)
+    options: Any = {"batch_size": 8, "steps": 80, "held_out": 200, "constant": math.log(2)}
+    return job(model, _entropy, data.labelled([rows[::2], mirrored[1::2]]), clip=1, **options)

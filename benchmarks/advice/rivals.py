@@ -16,7 +16,7 @@ from lightning.pytorch.tuner import Tuner
 from torch.utils.data import DataLoader, TensorDataset
 
 from benchmarks.advice.job import Job
-from benchmarks.advice.sweep import FIRST_RATES, JOBS, PRETRAINED, RATIO, Sweep
+from benchmarks.advice.sweep import FIRST_RATES, JOBS, PRETRAINED, RATIO, SETS, Sweep
 
 logging.getLogger("lightning.pytorch").setLevel(logging.ERROR)
 _RUNGS, _JUDGED_ON = (8, 4, 2), 256
@@ -25,6 +25,7 @@ _RUNGS, _JUDGED_ON = (8, 4, 2), 256
 def constant(name: str, optimizer: str) -> float:
     """The rate with the least mean regret on all other jobs that are as pretrained as this one."""
     others = [job for job in JOBS if job != name and (job in PRETRAINED) == (name in PRETRAINED)]
+    others = [job for job in others if job not in SETS["unseen"]]
     rates = FIRST_RATES[optimizer] * RATIO ** np.arange(-8.0, 8)
 
     def regrets(sweep: Sweep) -> Any:
@@ -81,5 +82,5 @@ def halving(job: Job, optimizer: str, centre: float, budget: int) -> tuple[float
 def prodigy_loss(job: Job) -> float:
     """It needs no rate, so this is the final loss of the job's own run under it."""
     weights = [p for p in job.model.parameters() if p.requires_grad]
-    list(job.run(pytorch_optimizer.Prodigy(weights, bias_correction=True, safeguard_warmup=True)))
+    list(job.run(pytorch_optimizer.Prodigy(weights)))
     return job.held_out_loss()

@@ -308,3 +308,71 @@ def deep_tanh() -> Job:
     """Six layers, whose gradients start small."""
     model = _mlp(100, *[32] * 5, 10, activation=nn.Tanh)
     return job(model, ENTROPY, data.mnist(10), batch_size=16, steps=800)
+
+
+def quantiles() -> Job:
+    """Three quantiles of a skewed target, under the pinball loss."""
+    levels, x = torch.tensor([0.1, 0.5, 0.9]), torch.randn(8000, 6)
+
+    def loss_fn(output: Tensor, y: Tensor) -> Tensor:
+        return torch.maximum(levels * (y - output), (levels - 1) * (y - output)).mean()
+
+    y = 3 * x[:, 0].abs() + x[:, 1] * x[:, 2] + 0.5 * (0.7 * torch.randn(8000)).exp()
+    return job(_mlp(6, 64, 64, 3), loss_fn, (x, y[:, None]), batch_size=64, steps=700)
+
+
+def group_norm_cnn() -> Job:
+    blocks = (
+        nn.Sequential(nn.Conv2d(a, b, 3, 2, 1), nn.GroupNorm(4, b), nn.SiLU())
+        for a, b in itertools.pairwise([1, 16, 32])
+    )
+    model = nn.Sequential(*blocks, *_mlp(288, 10))
+    return job(model, ENTROPY, data.mnist(12), batch_size=16, steps=300)
+
+
+def character_mlp() -> Job:
+    """The next character, from the four before it."""
+    rows = data.characters(data.manual(), 5)[:20_000]
+    model = nn.Sequential(nn.Embedding(data.SYMBOLS, 12), *_mlp(48, 96, data.SYMBOLS))
+    return job(model, ENTROPY, (rows[:, :-1], rows[:, -1]), batch_size=32, steps=1000)
+
+
+def focal() -> Job:
+    """Whether a digit is an 8, under the focal loss."""
+
+    def loss_fn(logits: Tensor, y: Tensor) -> Tensor:
+        entropy = functional.binary_cross_entropy_with_logits(logits, y, reduction="none")
+        return ((1 - (-entropy).exp()) ** 2 * entropy).mean()
+
+    images, labels = data.mnist(14)
+    pairs = images, (labels[:, None] == 8).float()
+    return job(_mlp(196, 64, 32, 1), loss_fn, pairs, batch_size=64, steps=400)
+
+
+def distillation() -> Job:
+    """The soft labels of a random teacher."""
+    x = torch.randn(10_000, 20)
+    y = (25 * _mlp(20, 16, 8, activation=nn.Tanh)(x).detach()).softmax(1)
+    model = _mlp(20, 64, 64, 8, activation=nn.Mish)
+    return job(model, ENTROPY, (x, y), batch_size=32, steps=250, clip=5)
+
+
+def residual_mlp() -> Job:
+    blocks = (_Residual(*_mlp(48, 48, 48, activation=nn.LeakyReLU)) for _ in range(4))
+    model = nn.Sequential(*_mlp(108, 48), *blocks, nn.Linear(48, 10))
+    return job(model, ENTROPY, data.cifar(6), batch_size=32, steps=500)
+
+
+def sums() -> Job:
+    """The sum of the marked values in a sequence of ten."""
+    values, marks = torch.rand(6000, 10), (torch.rand(6000, 10) < 0.3).float()
+    model = _Recurrent(nn.Identity(), nn.LSTM(2, 24, batch_first=True), 1, is_last=True)
+    pairs = torch.stack([values, marks], 2), (values * marks).sum(1, keepdim=True)
+    return job(model, SQUARES, pairs, batch_size=32, steps=400, clip=1)
+
+
+def inpainting() -> Job:
+    """The odd rows of a picture from the even ones."""
+    pictures = data.cifar(8)[0]
+    pairs = pictures[:, :, ::2], pictures[:, :, 1::2].flatten(1)
+    return job(_mlp(96, 128, 96), nn.SmoothL1Loss(), pairs, batch_size=16, steps=600)

@@ -18,7 +18,8 @@ import torch
 from benchmarks.advice.job import OPTIMIZERS, Job
 
 # The monitor's rule was designed on the first set, mended on the second and judged on the third.
-# That of find_lr was designed on the two sets of development, and the other three judge it.
+# That of find_lr was designed on the two sets of development, mended on PUT_ASIDE, and judged on
+# the last set.
 SETS = {
     "development": (
         *("mnist_mlp", "friedman", "rare_words", "batch_norm_cnn", "pre_norm", "clipped_lstm"),
@@ -36,6 +37,10 @@ SETS = {
         *("parity", "few_examples", "rms_norm_mlp", "deep_tanh", "minilm_biases", "resnet18_turns"),
     ),
     "latest": ("completion", "transfer", "minilm_tagger"),
+    "unseen": (
+        *("quantiles", "group_norm_cnn", "character_mlp", "focal", "distillation"),
+        *("residual_mlp", "sums", "inpainting", "minilm_order"),
+    ),
 }
 JOBS = [name for jobs in SETS.values() for name in jobs]
 PUT_ASIDE = [*SETS["aside"], *SETS["fresh"], *SETS["latest"]]

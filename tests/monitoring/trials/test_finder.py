@@ -70,6 +70,17 @@ def test_weights_may_have_to_grow_far(kind, offset):
     assert problem[1](model(x), problem[2][1]) < 1e-3 * offset**2
 
 
+def test_a_saturated_network_is_not_taken_for_a_sound_one():
+    """It loses less than half of what it gains over its start."""
+    model = nn.Sequential(*network(), nn.ReLU(), nn.Linear(10, 64), nn.Sigmoid())
+    optimizer = optim.SGD(model.parameters(), momentum=0.9)
+    advice = effsharp.find_lr(model, nn.MSELoss(), (X, X), optimizer, 64, 1000, ramp(1000))
+    assert advice.to_frame()["lr"].max() < 1000
+    optimizer.param_groups[0]["lr"] = advice.best
+    train(model, nn.MSELoss(), (X[:200], X[:200]), optimizer, 300)
+    assert nn.MSELoss()(model(X), X) < 0.8 * X.var(0).mean()
+
+
 def test_batch_norm_does_not_mind_how_validation_is_cut():
     model = nn.Sequential(*network(), nn.BatchNorm1d(10))
     given = model, LOSS, (X[8:], Y[8:]), optim.Adam(model.parameters()), 32, 60, ramp(60)

@@ -16,7 +16,7 @@ from effsharp.monitoring.trials.runs import Outcome, Reading
 RUINOUS = 0.5
 _SOFTNESS, _ROUNDING = 0.08, 1e-6
 # Where nothing can be learnt, the gains that chance gives are small ones.
-_CONFIDENCE, _LARGE_GAIN, _CONFIDENCE_IN_LARGE = 0.99, 0.03, 0.95
+_CONFIDENCE, _LARGE_GAIN, _CONFIDENCE_IN_LARGE = 0.99, 0.03, 0.85
 # With fewer batches, a gain's standard error is not known, and it has to be this share of the loss.
 _LEAST_BATCHES, _LEAST_GAIN = 4, 0.01
 

@@ -109,11 +109,12 @@ def advise(
         runs = Runs(loop, supply, held_out, seed, progress)
         evidence = search(runs, schedule or _constant, steps, budget)
     epochs = loop.ranks.each(loop.accumulate * supply.count / len(supply.units))[0]
+    is_lion = any("Lion" in type(each).__name__ for each in loop.optimizers)
     trials = [*evidence.trials, *evidence.scouts]
     spent: dict[str, Any] = {"spent": runs.steps, "passes": runs.passes}
     spent["seconds"] = time.monotonic() - began
     advice = RateAdvice(
-        **vars(forecast(evidence, steps, epochs)),
+        **vars(forecast(evidence, steps, epochs, is_lion)),
         **loop.ranks.gather(spent)[0],
         steps=steps,
         baseline=min(evidence.start.loss, evidence.blind.loss),

@@ -7,15 +7,17 @@ from effsharp.monitoring.trials.curve import RUINOUS, Curve, is_below
 from effsharp.monitoring.trials.search import Evidence
 
 # A run k times as long as the trials has k^−drift times their best rate, or their ruin.
-_DRIFT, _CLIFF = 0.45, 4.5
-_TRUST_IN_GLANCES, _SHOULDER, _WIDEST_SHOULDER, _RISE_WITH_SHOULDER = 0.2, 5.0, 55.0, 0.1
-_LEAST_RUIN_OVER_BEST, _LEAST_RUIN_OVER_RANGE = 2.0, 1.5
+_DRIFT, _CLIFF = 0.35, 4.5
+# Its steps keep their length as the gradient falls, so a longer run gathers more noise.
+_FURTHER_DRIFT_OF_LION = 0.35
+_TRUST_IN_GLANCES, _SHOULDER, _WIDEST_SHOULDER, _RISE_WITH_SHOULDER = 0.2, 4.0, 55.0, 0.15
+_LEAST_RUIN_OVER_BEST, _LEAST_RUIN_OVER_RANGE = 2.5, 1.5
 _AS_GOOD, _STILL_FALLING, _POOR = 0.03, 0.1, 0.5
 _LEAST_SPREAD, _SPREAD_OF_DRIFT = 2.4, 0.12
 _OVERFITTED, _REPEATED = 0.1, 1.5
 
 
-def forecast(evidence: Evidence, steps: int, epochs_per_step: float) -> Verdict:
+def forecast(evidence: Evidence, steps: int, epochs_per_step: float, is_lion: bool) -> Verdict:
     curve, start = evidence.curve(), evidence.start
     length, tried = curve.best.steps, f"from {curve.rates[0]:.2g} to {curve.rates[-1]:.2g}"
     if not evidence.learns:
@@ -36,10 +38,11 @@ def forecast(evidence: Evidence, steps: int, epochs_per_step: float) -> Verdict:
     centre, ruin = curve.centre(), _ruin(evidence)
     # A best rate next to a cliff is set by that, and hardly by the run's length.
     room = math.log(ruin / centre, _CLIFF) if ruin > 0 else 1
-    shift = ratio ** _raised(_DRIFT * min(max(room, 0), 1), overfit)
+    lion = _FURTHER_DRIFT_OF_LION * is_lion
+    shift = ratio ** _raised(_DRIFT * min(max(room, 0), 1) + lion, overfit)
     best = shift * centre ** (1 - overfit) * lowest**overfit
     if ruin > 0:
-        ruin *= ratio ** _drift_of_ruin(evidence, ruin, overfit)
+        ruin *= ratio ** min(_drift_of_ruin(evidence, ruin, overfit) + lion, 1)
         best = min(best, ruin / _LEAST_RUIN_OVER_BEST)
     spread = _LEAST_SPREAD * ratio**-_SPREAD_OF_DRIFT
     floor = min((curve.crossing(_POOR, -1) or 0) * shift, best / _LEAST_RUIN_OVER_RANGE)

@@ -8,7 +8,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from effsharp.monitoring.trials.curve import RUINOUS, Curve, is_below
+from effsharp.monitoring.trials.curve import RUINOUS, Curve, blind_reading, is_below
 from effsharp.monitoring.trials.runs import Outcome, Reading, Runs
 
 _GAUGE_RATE, _FIRST_STEP, _FAR = 1e-3, 0.02, 2.0
@@ -61,8 +61,11 @@ def glance(runs: Runs, multiples: list[float], budget: int) -> Glances:
     move = runs.run(_GAUGE_RATE, [1.0], batches=1).move
     rate = _GAUGE_RATE * (_FIRST_STEP / move if 0 < move < math.inf else 1)
     for turn in itertools.count(1):
-        outcomes.append(runs.run(rate, multiples, batches=_BATCHES))
-        seen = Glances(curve := harm_curve(outcomes, start), start.loss)
+        outcomes.append(runs.run(rate, multiples, batches=_BATCHES, blind_below=start.loss))
+        curve = harm_curve(outcomes, start, blind_reading(start, outcomes).loss)
+        seen = Glances(curve, start.loss)
+        if seen.gains_much and 0 < curve.index < turn - 2:  # it may bear any rate
+            break
         stride = _STRIDE ** (1 if turn < 4 else 2)
         gains = curve.best.loss < start.loss - _HARMLESS * abs(start.loss)
         if (edge := seen.edge) is None and curve.gains:

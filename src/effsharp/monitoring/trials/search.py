@@ -73,8 +73,7 @@ def _next_rate(evidence: Evidence) -> float:
     rates, regrets = curve.rates, curve.regrets
     stride = _STRIDE ** (1 if len(rates) < 3 else 1.5 if len(rates) == 3 else 2.5)
     if not evidence.learns:
-        harm = harm_curve(evidence.trials, evidence.start, evidence.blind.loss)
-        return _on_a_plateau(harm, stride)
+        return _on_a_plateau(evidence, stride)
     if curve.index == len(rates) - 1:
         return rates[-1] * stride
     if curve.index == 0:
@@ -87,8 +86,11 @@ def _next_rate(evidence: Evidence) -> float:
     return math.sqrt(math.prod(max(gaps, key=lambda pair: pair[1] / pair[0])))
 
 
-def _on_a_plateau(curve: Curve, stride: float) -> float:
+def _on_a_plateau(evidence: Evidence, stride: float) -> float:
     """The least loss is chance, and the highest rates that do no harm would leave it soonest."""
+    curve = harm_curve(evidence.trials, min(evidence.start, evidence.blind, key=lambda r: r.loss))
+    if not curve.gains:  # they have not come down to the blind loss yet
+        curve = harm_curve(evidence.trials, evidence.start, evidence.blind.loss)
     if not curve.gains:
         return curve.rates[0] / _STRIDE**1.5
     if (edge := curve.crossing(RUINOUS)) is None:
