@@ -45,7 +45,8 @@ def _advice(job: Job, optimizer: str, **options: Any) -> effsharp.RateAdvice:
 
 
 def _rivals(name: str) -> Iterator[Record]:
-    prodigy = rivals.prodigy_loss(job := build(name))
+    job, kinds = build(name), {"prodigy": False, "guarded_prodigy": True}
+    prodigies = {kind: rivals.prodigy_loss(build(name), flag) for kind, flag in kinds.items()}
     for optimizer in OPTIMIZERS:
         sweep, fitted = Sweep.stored(name, optimizer), rivals.constant(name, optimizer)
         record = partial(dict, optimizer=optimizer, length=job.steps)
@@ -55,7 +56,8 @@ def _rivals(name: str) -> Iterator[Record]:
             "halving": rivals.halving(build(name), optimizer, fitted, max(job.steps, 150)),
         }.items():
             yield record(method=method, regret=_regret(name, optimizer, rate), spent=spent)
-        yield record(method="prodigy", regret=sweep.regret(prodigy), spent=0)
+        for method, loss in prodigies.items():
+            yield record(method=method, regret=sweep.regret(loss), spent=0)
         again = _loss(build(name), optimizer, sweep.best, seed=1)
         yield record(
             method="sweep", regret=sweep.regret(again), spent=len(sweep.losses) * job.steps

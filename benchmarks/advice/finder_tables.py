@@ -8,13 +8,14 @@ from matplotlib import pyplot
 from matplotlib.ticker import PercentFormatter
 
 from benchmarks.advice.records import Record, count, show
-from benchmarks.advice.sweep import PRETRAINED
+from benchmarks.advice.sweep import PRETRAINED, PUT_ASIDE, SETS
 
 _NAMES = {
     "find_lr": "`find_lr`",
     "halving": "Successive halving",
     "constant": "A fitted constant",
     "prodigy": "Prodigy",
+    "guarded_prodigy": "Prodigy, guarded",
     "tuner": "Lightning's Tuner",
     "sweep": "The sweep's best rate, with another seed",
 }
@@ -27,17 +28,18 @@ def publish(**frames: pd.DataFrame) -> None:
         if "regret" in frame:  # a run may beat the sweep's best, or end worse than it began
             frame["regret"] = frame["regret"].clip(0, 1)
     own, methods = frames["own"], pd.concat([frames["own"], frames["rivals"]])
-    show([_method(name, methods[methods["method"] == key]) for key, name in _NAMES.items()])
-    kinds = {
-        "All": own,
-        "From scratch": own[~own["pretrained"]],
-        "Pretrained": own[own["pretrained"]],
-    }
+    for jobs in (SETS["unseen"], PUT_ASIDE):
+        rows = methods[methods["job"].isin(jobs)]
+        show([_method(name, rows[rows["method"] == key]) for key, name in _NAMES.items()])
+    aside = own[own["job"].isin(PUT_ASIDE)]
+    kinds = {"Unseen": own[~own["job"].isin(PUT_ASIDE)], "Put aside": aside}
+    kinds["Of those, pretrained"] = aside[aside["pretrained"]]
     show([_answers(name, rows) for name, rows in kinds.items()])
-    print(own[own["regret"] >= 0.1][["job", "optimizer", "regret", "best", "reason"]], end="\n\n")
+    poor = own[own["regret"] >= 0.1]
+    print(poor[["job", "optimizer", "regret", "best"]].to_string(), end="\n\n")
     show([_rehearsed(*group) for group in frames["rehearse"].groupby("place", sort=False)])
     show([_drift(*group) for group in frames["lengths"].groupby("factor")])
-    _plot(frames["budgets"], methods[~methods["pretrained"]])
+    _plot(frames["budgets"], methods[methods["job"].isin(frames["budgets"]["job"])])
 
 
 def _within_3(ratios: pd.Series) -> str:
@@ -94,7 +96,7 @@ def _plot(budgets: pd.DataFrame, methods: pd.DataFrame) -> None:
     figure, axes = pyplot.subplots(figsize=(7.5, 3.8), layout="constrained")
     axes.plot(answered.mean(), "o-", color="#0072B2", label="find_lr: mean of its answers")
     axes.plot(answered.median(), "o--", color="#56B4E9", label="find_lr: median of its answers")
-    rivals = {"prodigy": "#009E73", "constant": "#E69F00", "halving": "#CC79A7"}
+    rivals = {"guarded_prodigy": "#009E73", "constant": "#E69F00", "halving": "#CC79A7"}
     for key, color in rivals.items():
         mean, label = methods[methods["method"] == key]["regret"].mean(), f"{_NAMES[key]}: mean"
         if key == "halving":

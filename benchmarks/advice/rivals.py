@@ -79,8 +79,9 @@ def halving(job: Job, optimizer: str, centre: float, budget: int) -> tuple[float
     return runs[0][0], int(np.dot(_RUNGS, lengths))
 
 
-def prodigy_loss(job: Job) -> float:
+def prodigy_loss(job: Job, is_guarded: bool) -> float:
     """It needs no rate, so this is the final loss of the job's own run under it."""
     weights = [p for p in job.model.parameters() if p.requires_grad]
-    list(job.run(pytorch_optimizer.Prodigy(weights)))
+    options = {"bias_correction": is_guarded, "safeguard_warmup": is_guarded}
+    list(job.run(pytorch_optimizer.Prodigy(weights, **options)))
     return job.held_out_loss()

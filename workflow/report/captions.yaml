@@ -64,8 +64,7 @@ ext_phase: >-
 ext_noise: >-
   A tanh network on noisy regression, after 300 steps. The largest batch is the whole training set.
   K-FAC and natural gradient take P from each step's own batch. The observed rates span too little
-  to tell rules apart, and a loss that doubles is a poor test of harm, so nothing is concluded from
-  these archived runs.
+  to tell rules apart, so nothing is concluded from these archived runs.
 ext_noise_cifar: >-
   The settings of fig12_reduced after 160 steps, measured on 256 images in training mode. Archived
   runs on CIFAR-10 (Krizhevsky, 2009).

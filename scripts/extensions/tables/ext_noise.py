@@ -17,6 +17,6 @@ def build(results: Results) -> Table:
     }
     note = (
         f"Medians (and range) over {data['seeds'].max()} seeds. The observed rate is the largest "
-        "at which a copy of the run goes on without doubling its loss. Advice above 1 is too bold."
+        "at which a copy of the run keeps half of its gain. Advice above 1 is too bold."
     )
     return Table("The largest stable learning rate, by batch size", note, data, shown)

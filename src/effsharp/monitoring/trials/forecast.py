@@ -8,7 +8,6 @@ from effsharp.monitoring.trials.search import Evidence
 
 # A run k times as long as the trials has k^−drift times their best rate, or their ruin.
 _DRIFT, _CLIFF = 0.35, 4.5
-# Its steps keep their length as the gradient falls, so a longer run gathers more noise.
 _FURTHER_DRIFT_OF_LION = 0.35
 _TRUST_IN_GLANCES, _SHOULDER, _WIDEST_SHOULDER, _RISE_WITH_SHOULDER = 0.2, 4.0, 55.0, 0.15
 _LEAST_RUIN_OVER_BEST, _LEAST_RUIN_OVER_RANGE = 2.5, 1.5

@@ -40,9 +40,9 @@ def rehearse(
 ) -> float:
     """The constant learning rate at which `steps` steps from here lose half of the gain.
 
-    The gain is the baseline less the least loss on `probe_data` at any rate. Bisection brackets the
-    rate to a relative `tol`, and the median over `orders` batch orders decides. It is infinite if
-    no rate does harm, and NaN if there is no gain to lose. Nothing is left changed.
+    The gain is the baseline less the least loss on `probe_data` of the rates tried. Bisection
+    brackets the rate to a relative `tol`, and the median over `orders` batch orders decides. It is
+    infinite if no rate does harm, and NaN if all do. Nothing is left changed.
 
     Args:
         probe_data: By default, eight batches of the training examples.
@@ -71,7 +71,7 @@ def rehearse(
         rate = glance(runs, [1.0] * min(steps, _GLANCE_STEPS), _GLANCE_BUDGET).guess(steps)
         found = _limit(runs, rate, steps, orders, tol, has_trained)
     if math.isnan(found):
-        warn(f"rehearse has no answer: no rate gains anything in {steps} steps", RuntimeWarning)
+        warn(f"rehearse has no answer: every rate does harm in {steps} steps", RuntimeWarning)
     return found
 
 
@@ -100,11 +100,8 @@ def _limit(
 def _curve(start: Outcome, trials: list[Outcome], has_trained: bool) -> Curve:
     """A model that is under way, or has converged, has its gain behind it."""
     best, blind = min(trials, key=lambda each: each.loss), start.blind.loss
-    if (
-        is_below(start, start.blind)
-        and blind < math.inf
-        and (has_trained or not is_below(best, start))
-    ):
+    has_learnt = blind < math.inf and is_below(start, start.blind)
+    if has_learnt and (has_trained or not is_below(best, start)):
         return Curve(trials, blind)
     baseline = baseline_of(start, trials)
     return harm_curve(trials, start if baseline == start.loss else blind_reading(start, trials))
