@@ -18,9 +18,9 @@ from .curvature.preconditioners.step_rule import StepRule as StepRule
 from .curvature.solvers.quadrature import Density as Density
 from .monitoring.checkpoint import stability as stability
 from .monitoring.monitor import Monitor as Monitor
-from .monitoring.trials.advice import RateAdvice as RateAdvice
-from .monitoring.trials.finder import find_lr as find_lr
-from .monitoring.trials.rehearsal import rehearse as rehearse
+from .monitoring.rates.advice import RateAdvice as RateAdvice
+from .monitoring.rates.finder import find_lr as find_lr
+from .monitoring.rates.rehearsal import rehearse as rehearse
 from .reporting.loading import load_experiment as load_experiment
 from .reporting.loading import load_results as load_results
 

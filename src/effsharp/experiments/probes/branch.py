@@ -26,7 +26,7 @@ class Settings(PeriodicProbe):
         return None if self.due_steps(spec) else "a branch needs an optimizer that has stepped"
 
     def attach(self, run: Run, label: str) -> Observer:
-        from effsharp.monitoring.trials.rehearsal import rehearse
+        from effsharp.monitoring.rates.rehearsal import rehearse
 
         learner, data = run.learner, run.dataset.train
         clips_its_step = learner.clip and isinstance(learner, BatchLearner)

@@ -17,9 +17,9 @@ from effsharp.curvature.products.borrowing.isolation import restore
 from effsharp.curvature.products.losses import Loss
 from effsharp.curvature.ranks import Ranks
 from effsharp.monitoring.callbacks.huggingface import label_count, step_loss
+from effsharp.monitoring.rates.advice import RateAdvice
+from effsharp.monitoring.rates.finder import advise
 from effsharp.monitoring.step import PlainStep, as_input, given_loss
-from effsharp.monitoring.trials.advice import RateAdvice
-from effsharp.monitoring.trials.finder import advise
 from effsharp.monitoring.trials.loan import own_draws, training_mode
 from effsharp.monitoring.trials.loop import Loop
 from effsharp.monitoring.trials.schedules import followed

@@ -31,9 +31,9 @@ from effsharp.monitoring.callbacks.lightning import (
     steps_itself,
     touched_by_a_step,
 )
+from effsharp.monitoring.rates.advice import RateAdvice
+from effsharp.monitoring.rates.finder import advise
 from effsharp.monitoring.step import PlainStep, as_input, given_loss
-from effsharp.monitoring.trials.advice import RateAdvice
-from effsharp.monitoring.trials.finder import advise
 from effsharp.monitoring.trials.loan import own_draws
 from effsharp.monitoring.trials.loop import Loop
 from effsharp.monitoring.trials.schedules import followed

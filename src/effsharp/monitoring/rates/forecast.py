@@ -2,9 +2,9 @@
 
 import math
 
-from effsharp.monitoring.trials.advice import Verdict
-from effsharp.monitoring.trials.curve import RUINOUS, Curve, is_below
-from effsharp.monitoring.trials.search import Evidence
+from effsharp.monitoring.rates.advice import Verdict
+from effsharp.monitoring.rates.curve import RUINOUS, Curve, is_below
+from effsharp.monitoring.rates.search import Evidence
 
 # A run k times as long as the trials has k^−drift times their best rate, or their ruin.
 _DRIFT, _CLIFF = 0.35, 4.5

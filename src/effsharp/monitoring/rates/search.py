@@ -8,8 +8,8 @@ import itertools
 import math
 from dataclasses import dataclass, field
 
-from effsharp.monitoring.trials.curve import RUINOUS, Curve, baseline_of, blind_reading, is_below
-from effsharp.monitoring.trials.glances import Glances, glance, harm_curve
+from effsharp.monitoring.rates.curve import RUINOUS, Curve, baseline_of, blind_reading, is_below
+from effsharp.monitoring.rates.glances import Glances, glance, harm_curve
 from effsharp.monitoring.trials.runs import Outcome, Reading, Runs
 from effsharp.monitoring.trials.schedules import Schedule, shrunk
 

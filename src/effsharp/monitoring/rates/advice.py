@@ -47,7 +47,7 @@ class RateAdvice(Verdict):
 
     def plot(self) -> "Figure":
         """The trials' held-out loss against the rate, with the advice marked."""
-        from effsharp.monitoring.trials.plot import plot_advice
+        from effsharp.monitoring.rates.plot import plot_advice
 
         return plot_advice(self.to_frame(), self, self.baseline, self.steps)
 

@@ -8,7 +8,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from effsharp.monitoring.trials.curve import RUINOUS, Curve, blind_reading, is_below
+from effsharp.monitoring.rates.curve import RUINOUS, Curve, blind_reading, is_below
 from effsharp.monitoring.trials.runs import Outcome, Reading, Runs
 
 _GAUGE_RATE, _FIRST_STEP, _FAR = 1e-3, 0.02, 2.0

@@ -11,9 +11,9 @@ from effsharp.curvature.products.batches import Data
 from effsharp.curvature.products.forward import Examples
 from effsharp.curvature.products.losses import Loss, LossFunction, Reduction
 from effsharp.curvature.progress import Progress
-from effsharp.monitoring.trials.curve import RUINOUS, Curve, baseline_of, blind_reading, is_below
+from effsharp.monitoring.rates.curve import RUINOUS, Curve, baseline_of, blind_reading, is_below
+from effsharp.monitoring.rates.glances import glance, harm_curve
 from effsharp.monitoring.trials.feed import supply_of
-from effsharp.monitoring.trials.glances import glance, harm_curve
 from effsharp.monitoring.trials.loan import own_draws
 from effsharp.monitoring.trials.loop import Clip, Loop
 from effsharp.monitoring.trials.runs import Outcome, Runs

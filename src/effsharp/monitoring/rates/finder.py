@@ -14,14 +14,14 @@ from effsharp.curvature.products.forward import Examples
 from effsharp.curvature.products.losses import Loss, LossFunction, Reduction
 from effsharp.curvature.progress import Progress
 from effsharp.curvature.ranks import Group, Ranks
-from effsharp.monitoring.trials.advice import RateAdvice
+from effsharp.monitoring.rates.advice import RateAdvice
+from effsharp.monitoring.rates.forecast import forecast
+from effsharp.monitoring.rates.search import LEAST_BUDGET, longest_trial, search
 from effsharp.monitoring.trials.feed import Reader, supply_of
-from effsharp.monitoring.trials.forecast import forecast
 from effsharp.monitoring.trials.loan import own_draws, training_mode
 from effsharp.monitoring.trials.loop import Clip, Loop
 from effsharp.monitoring.trials.runs import Runs
 from effsharp.monitoring.trials.schedules import Schedule
-from effsharp.monitoring.trials.search import LEAST_BUDGET, longest_trial, search
 
 _LEAST_DEFAULT_BUDGET = 150
 _LEAST_HELD_OUT, _MOST_HELD_OUT = 8, 128

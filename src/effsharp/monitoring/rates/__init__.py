@@ -1,0 +1,1 @@
+"""Which learning rate: where to place trials, and what their losses say of a whole run."""
