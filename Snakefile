@@ -34,7 +34,7 @@ rule all:
     input:
         TARGETS.artifacts("all"),
         TARGETS.verdicts("all"),
-        "paper_tables/claims.csv",
+        CLAIMS_FILES[0],
 
 
 rule paper:
@@ -101,7 +101,7 @@ rule steering:
 
 
 rule studies:
-    """The figure and the table of each experiment that you have added to the config."""
+    """The figure and the table of each experiment of your own."""
     input:
         TARGETS.artifacts("studies"),
         TARGETS.verdicts("studies"),
@@ -115,10 +115,7 @@ rule publish:
         "logs/publish.log",
     localrule: True
     run:
-        jobs.publish(BUILD, log)
-
-
-internals.fill_in_resources(workflow, profiles.default_resources())
+        paper_jobs.publish(BUILD, log)
 
 
 onstart:

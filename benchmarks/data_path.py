@@ -25,7 +25,7 @@ from effsharp.experiments.loop.state import Run
 from effsharp.experiments.loop.training import prepare, train
 from effsharp.experiments.specs.config import read_yaml
 from effsharp.experiments.specs.spec import RunSpec
-from effsharp.planning.plan import Plan
+from effsharp.pipeline.planning.plan import Plan
 
 
 class Images(Dataset):

@@ -13,7 +13,7 @@ import yaml
 
 from effsharp.experiments.specs.config import read_yaml
 from effsharp.pipeline.layout import initialise
-from effsharp.planning.plan import Plan
+from effsharp.pipeline.planning.plan import Plan
 
 
 def measure(factor: int, folder: Path) -> str:

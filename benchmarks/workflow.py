@@ -52,7 +52,7 @@ def bounds_seconds() -> float:
     from effsharp.curvature.bounds.matrix_free import stability_bounds
     from effsharp.experiments.loop.training import prepare, train
     from effsharp.experiments.specs.config import read_yaml
-    from effsharp.planning.plan import Plan
+    from effsharp.pipeline.planning.plan import Plan
 
     torch.set_num_threads(1)
     seconds = []

@@ -1,12 +1,16 @@
 # What there is to build. Each section is a target of the Snakefile and a chapter of the report. It
 # lists its figures, tables and topics of claims, each with the experiments that it reads.
 # Their scripts are scripts/SCRIPTS/figures/NAME.py, and likewise in tables/ and claims/.
-# An experiment of the config that nothing here reads is a user's study.
+
+papers: # each has its grids, claims and causes in workflow/papers/NAME/
+  sharpness: The effective-sharpness paper
+  sgn: The stochastic Gauss–Newton paper
 
 sections:
   paper:
     title: "The effective-sharpness paper"
     short_title: Sharpness
+    paper: sharpness
     scripts: sharpness
     figures:
       fig1: [bound_trace]
@@ -45,6 +49,7 @@ sections:
   cifar:
     title: "The effective-sharpness paper: CIFAR-10"
     short_title: CIFAR-10
+    paper: sharpness
     scripts: cifar
     figures:
       fig12: [cifar_final]
@@ -60,6 +65,7 @@ sections:
   sgn:
     title: "The stochastic Gauss–Newton paper"
     short_title: Gauss–Newton
+    paper: sgn
     scripts: sgn
     figures:
       sgn_convergence: [sgn_convergence]
@@ -88,6 +94,7 @@ sections:
   extensions:
     title: "Questions that the sharpness paper leaves open"
     short_title: Open questions
+    paper: sharpness
     scripts: extensions
     figures: &extensions
       ext_own_edge: [ext_edge_tanh, ext_edge_adam, ext_edge_linear, ext_edge_digits]
@@ -105,6 +112,7 @@ sections:
   resnet18:
     title: "Effective sharpness at 11.2 million parameters"
     short_title: ResNet-18
+    paper: sharpness
     scripts: cifar
     by_default: false
     tables:
@@ -115,6 +123,7 @@ sections:
   kfac:
     title: "What keeps K-FAC stable"
     short_title: K-FAC
+    paper: sharpness
     scripts: cifar
     by_default: false
     figures: &kfac
@@ -124,6 +133,7 @@ sections:
   stochastic:
     title: "The noise of mini-batches"
     short_title: Noise
+    paper: sharpness
     scripts: extensions
     by_default: false
     figures: &stochastic
@@ -134,6 +144,7 @@ sections:
   steering:
     title: "Does adaptive damping need the margin?"
     short_title: Damping
+    paper: sharpness
     scripts: extensions
     by_default: false
     figures: &steering
@@ -147,6 +158,3 @@ from_config: [table3]
 
 # Where only some of their runs are archived and the rest cannot run, these show that part.
 partial: [fig12, table6, table8, cifar]
-
-# What reads these is built without them, if the config of an older folder lacks them.
-optional: [ext_edge_tanh, ext_edge_adam, ext_phase_tanh]

@@ -1,10 +1,10 @@
 # snakemake --workflow-profile slurm, alone or with your site's --profile
-# Set the two partitions. They are variables, so that a site's default-resources stay in force.
+# Set the GPU partition. It is a variable, so that a site's default-resources stay in force.
+# CPU jobs go to EFFSHARP_CPU_PARTITION if that is set, and else to the site's or Slurm's default.
 __use_yte__: true
 __definitions__:
   - from os import environ
   - environ.setdefault("EFFSHARP_CUDA", "true")
-  - environ.setdefault("EFFSHARP_CPU_PARTITION", "cpu") # unless default-resources names one
   - environ.setdefault("EFFSHARP_GPU_PARTITION", "gpu")
 
 executor: slurm

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from effsharp.experiments.result_file import ARCHIVE_FOLDER
-from effsharp.reporting.results import Results
+from effsharp.pipeline.reporting.results import Results
 from scripts.common.style import method_name
 
 _COLUMNS = {
@@ -52,7 +52,7 @@ def by_epoch(results: Results, experiment: str, **where: Any) -> pd.DataFrame:
         frames.append(frame.assign(**{key: run.get(key, math.nan) for key in ["run", *SETTINGS]}))
     measured = [name for names in _COLUMNS.values() for name in names.values()]
     data = pd.concat(frames).reindex(columns=["run", *SETTINGS, "epoch", "seconds", *measured])
-    data["clipped_threshold"] = data["threshold"] / data["clip_factor"]
+    data["unclipped_threshold"] = data["threshold"] * data["clip_factor"]
     return data.reset_index(drop=True)
 
 
@@ -77,7 +77,7 @@ def origin(results: Results, *experiments: str) -> str:
         f"{listed(runs['data.test_samples'], ',')} {evaluation_set(runs)} images. "
         f"Data: {listed(facts['data_source'])}. Device: {listed(facts['device'])}."
     )
-    if runs["run"].str.startswith(ARCHIVE_FOLDER).any():
+    if runs["run"].str.contains(ARCHIVE_FOLDER).any():
         words += f" Archived results, from commit {listed(facts['commit'])}."
     if "TF32" in list(facts.get("training_precision", ())):
         words += " Trained with TF32; curvature is measured in full float32."

@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from effsharp.reporting.results import Results
+from effsharp.pipeline.reporting.results import Results
 from scripts.cifar.epochs import by_epoch
 from scripts.common.style import method_style
 
@@ -15,7 +15,7 @@ NAMES = ["setting", "method", "lr", "period", "clip"]
 def records(results: Results) -> pd.DataFrame:
     """One row per run and step at which the accuracy or S_eff was measured.
 
-    `load` is S_eff over the threshold (2 + 2β)/η, and `clipped_load` is c times that.
+    `clipped_load` is S_eff over the threshold (2 + 2β)/cη, and `load` the same without clipping.
     """
     runs = results.runs(EXPERIMENT)
     runs["setting"] = [style_of(run)["label"] for run in runs.to_dict("records")]
@@ -31,7 +31,7 @@ def records(results: Results) -> pd.DataFrame:
     )
     load = data["s_eff"] / data["threshold"]
     return data.assign(
-        epoch=data["step"] / length, load=load, clipped_load=load * data["clip_factor"]
+        epoch=data["step"] / length, load=load / data["clip_factor"], clipped_load=load
     )
 
 

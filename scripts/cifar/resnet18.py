@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from effsharp.reporting.results import Results
+from effsharp.pipeline.reporting.results import Results
 
 # Quantity, preconditioner, probe, and the probe's columns for the value and its error.
 SOURCES = [

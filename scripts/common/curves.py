@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
-from effsharp.reporting.figures import (
+from effsharp.pipeline.reporting.figures import (
     BLACK,
     GREY,
     S_EFF,
@@ -16,8 +16,8 @@ from effsharp.reporting.figures import (
     loss_axes,
     over_seeds,
 )
-from effsharp.reporting.results import Results
-from effsharp.reporting.tables import text
+from effsharp.pipeline.reporting.results import Results
+from effsharp.pipeline.reporting.tables import text
 
 # Every method that gets here has solved the problem, and further decades flatten the rest.
 LOSS_FLOOR = 1e-12

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from effsharp.reporting.figures import (
+from effsharp.pipeline.reporting.figures import (
     BLACK,
     BLUE,
     GREEN,

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from effsharp.reporting.results import Results
+from effsharp.pipeline.reporting.results import Results
 
 VALUES = ["s_eff", "epsilon", "delta", "ideal_bound", "general_bound"]
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from effsharp.reporting.results import Results
+from effsharp.pipeline.reporting.results import Results
 
 SETTING = ["method", "batch_size"]
 RULES = {"s_eff_alone": "S_eff alone", "with_noise": "S_eff and ν"}

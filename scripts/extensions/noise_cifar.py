@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from effsharp.reporting.results import Results
+from effsharp.pipeline.reporting.results import Results
 from scripts.cifar.epochs import origin
 from scripts.extensions.noise import by_setting, loads
 

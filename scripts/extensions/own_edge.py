@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from effsharp.reporting.results import Results
+from effsharp.pipeline.reporting.results import Results
 from scripts.common.curves import curves_with
 
 SETTING = ["problem", "method", "lr", "damping"]

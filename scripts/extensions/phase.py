@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from effsharp.reporting.results import Results
+from effsharp.pipeline.reporting.results import Results
 from scripts.sharpness.damping import RANK_THRESHOLD, RULE_FACTOR
 
 REDUCTION = 1e-4

@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from effsharp.reporting.results import Results
-from effsharp.reporting.tables import text
+from effsharp.pipeline.reporting.results import Results
+from effsharp.pipeline.reporting.tables import text
 
 TASKS = {"linear": "regression", "sgn": "regression", "digits": "digits"}
 SYMBOLS = {"lr": "η", "damping": "γ", "rho": "ρ"}

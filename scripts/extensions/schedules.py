@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from effsharp.reporting.results import Results
+from effsharp.pipeline.reporting.results import Results
 from scripts.common.curves import curves_with
 
 SETTING = ["problem", "schedule", "lr"]

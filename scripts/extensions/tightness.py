@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from effsharp.reporting.results import Results
+from effsharp.pipeline.reporting.results import Results
 from scripts.sharpness.bounds import all_bounds, bounds
 
 UPPER = ["general_bound", "sharpness_bound", "split_bound", "ideal_bound"]

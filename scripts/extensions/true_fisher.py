@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from effsharp.reporting.results import Results
+from effsharp.pipeline.reporting.results import Results
 from scripts.sharpness.bounds import bounds
 
 LABELS = {"clean": "Exact labels", "noisy": "Label noise", "bent": "Teacher outside the class"}

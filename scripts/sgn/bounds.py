@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from effsharp.reporting.results import Results
+from effsharp.pipeline.reporting.results import Results
 from effsharp.sgn_theory.constants import linearisation_bound
 from scripts.sgn.theory import constants_of, theorem_1, theorem_2, with_constants
 

@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from effsharp.reporting.results import Results
-from effsharp.reporting.statistics import quartiles
+from effsharp.pipeline.reporting.results import Results
+from effsharp.pipeline.reporting.statistics import quartiles
 
 _EXPERIMENTS = ("sgn_conditioning", "sgn_conditioning_baselines")
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from effsharp.reporting.statistics import log_slope
+from effsharp.pipeline.reporting.statistics import log_slope
 
 BAND = "mean ± standard error over seeds"
 

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from effsharp.reporting.results import Results
+from effsharp.pipeline.reporting.results import Results
 
 SWEEPS = {
     "samples": ("data.samples", "training examples n"),

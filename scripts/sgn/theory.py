@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from effsharp.reporting.results import Results
+from effsharp.pipeline.reporting.results import Results
 from effsharp.sgn_theory import convergence, stability
 from effsharp.sgn_theory.constants import Constants
 from effsharp.sgn_theory.setting import Setting

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from effsharp.reporting.results import Results
-from effsharp.reporting.tables import summarise
+from effsharp.pipeline.reporting.results import Results
+from effsharp.pipeline.reporting.tables import summarise
 
 QUANTITIES = [
     "epsilon",

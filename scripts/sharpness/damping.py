@@ -2,8 +2,8 @@
 
 import pandas as pd
 
-from effsharp.reporting.results import Results
-from effsharp.reporting.tables import summarise
+from effsharp.pipeline.reporting.results import Results
+from effsharp.pipeline.reporting.tables import summarise
 
 RULE_FACTOR = 0.1
 RANK_THRESHOLD = 1e-10

@@ -2,9 +2,9 @@
 
 import pandas as pd
 
-from effsharp.reporting.results import Results
-from effsharp.reporting.statistics import paired_t_p
-from effsharp.reporting.tables import summarise
+from effsharp.pipeline.reporting.results import Results
+from effsharp.pipeline.reporting.statistics import paired_t_p
+from effsharp.pipeline.reporting.tables import summarise
 
 
 def accuracies(results: Results) -> pd.DataFrame:

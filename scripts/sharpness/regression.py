@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from effsharp.reporting.results import Results
-from effsharp.reporting.statistics import cohens_d, mean_and_sd, quartiles, wilcoxon_p
-from effsharp.reporting.tables import summarise
+from effsharp.pipeline.reporting.results import Results
+from effsharp.pipeline.reporting.statistics import cohens_d, mean_and_sd, quartiles, wilcoxon_p
+from effsharp.pipeline.reporting.tables import summarise
 
 REFERENCE = "spgd"
 ADDED = "block_fisher"

@@ -9,7 +9,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from effsharp.reporting.figures import BLACK, GREY, S_EFF, SHARPNESS, draw_seeds, loss_axes
+from effsharp.pipeline.reporting.figures import BLACK, GREY, S_EFF, SHARPNESS, draw_seeds, loss_axes
 
 THRESHOLD = "threshold"
 # Values that span less than this factor are read best on a linear scale.

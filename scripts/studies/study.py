@@ -9,10 +9,10 @@ import pandas as pd
 from effsharp.experiments.optimizers import gd as gd_settings
 from effsharp.experiments.result_file import ARCHIVE_FOLDER
 from effsharp.experiments.specs.validation import validate
-from effsharp.reporting.blow_ups import blew_up
-from effsharp.reporting.results import Results
-from effsharp.reporting.statistics import holm, quartiles, wilcoxon_p
-from effsharp.reporting.tables import inert
+from effsharp.pipeline.reporting.blow_ups import blew_up
+from effsharp.pipeline.reporting.results import Results
+from effsharp.pipeline.reporting.statistics import holm, quartiles, wilcoxon_p
+from effsharp.pipeline.reporting.tables import inert
 
 LEVEL = 0.05
 NAMES = ["case", "method", "setting"]
@@ -121,7 +121,7 @@ def uses_whole_set(data: pd.DataFrame) -> bool:
 
 def sources(results: Results) -> str:
     found = {result.provenance["data_source"]: None for result in results.files.values()}
-    is_archived = any(path.startswith(ARCHIVE_FOLDER) for path in results.files)
+    is_archived = any(ARCHIVE_FOLDER in path for path in results.files)
     return "; ".join(found) + " (archived results)" * is_archived
 
 
@@ -151,9 +151,9 @@ def _compare(case: pd.DataFrame) -> Iterator[dict[str, Any]]:
 
 
 def _is_plain(spec: Spec) -> bool:
-    """A summed loss's sharpness grows with the examples, so both probes must take as many."""
+    """Whether its threshold bounds λ_max(H). A summed loss's grows with the examples measured."""
     probes = (p for p in spec["probes"].values() if p["name"].endswith("sharpness"))
-    sizes = {probe.get("samples") for probe in probes}
+    sizes = {spec["batch_size"], *(probe.get("samples") for probe in probes)}
     return spec["optimizer"]["name"] == "gd" and (spec["loss"] != "half_squares" or len(sizes) < 2)
 
 
@@ -166,17 +166,10 @@ def _curve(results: Results, path: str) -> pd.DataFrame:
         if kind in labels and labels[kind] in results.file(path).records:
             rows = results.table(path, labels[kind]).set_index("step")
             rows = rows.rename(columns={"train": "train_loss", "test": "test_loss"})
-            if "state" not in rows:  # without it, a margin is not the rate of ruin's
-                rows = rows.drop(columns=["margin", "max_stable_lr"], errors="ignore")
-            if "clip_factor" in rows:
-                rows["threshold"] /= rows["clip_factor"]
             for column in rows.columns.intersection(["sharpness", "s_eff"]):
                 rows[f"{column}_converged"] = rows["converged"]
-            kept = rows.drop(
-                columns=_NOT_PLOTTED,
-                errors="ignore",
-            )
-            curve = curve.join(kept.drop(columns=curve.columns, errors="ignore"))
+            rows = rows.drop(columns=[*_NOT_PLOTTED, *curve.columns], errors="ignore")
+            curve = curve.join(rows)
     if "sharpness" in curve and "threshold" not in curve:
         curve["threshold"] = _plain_thresholds(spec, curve["sharpness"].dropna().index)
     return curve

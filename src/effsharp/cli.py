@@ -16,18 +16,18 @@ from effsharp.experiments.specs.spec import RunSpec
 from effsharp.files import write_text
 from effsharp.pipeline.doctor import diagnose
 from effsharp.pipeline.layout import config_at_hand, initialise
-from effsharp.planning.archiving import archive
-from effsharp.planning.forecast import forecast
-from effsharp.planning.locator import settled_runs
-from effsharp.planning.plan import Plan
+from effsharp.pipeline.planning.archiving import archive
+from effsharp.pipeline.planning.forecast import forecast
+from effsharp.pipeline.planning.locator import settled_runs
+from effsharp.pipeline.planning.plan import Plan
 
 _NAME = "a target or an experiment"
 _NEXT_STEPS = """\
 The workflow is ready. Next:
 
   cd {folder}
-  snakemake quick       # Fig. 4, Tables V and VII and their claims
-  snakemake --report    # what is built, as report.html
+  snakemake quick                 # Fig. 4, Tables V and VII and their claims
+  snakemake --reporter effsharp   # what is built, as report.html
 
 To study your own model and data, start from examples/wine/study.yaml."""
 

@@ -69,7 +69,7 @@ class LogHandler(LogHandlerBase):
             return False
         self._executing |= event == "workflow_started"
         if not self._executing:
-            # `--report` warns once for each file that has not been built.
+            # A report warns once for each file that has not been built.
             return not str(record.msg).startswith("Missing metadata for file")
         if event == "run_info":
             self._progress(0, fields["stats"]["total"])

@@ -14,6 +14,7 @@ class ReportSettings(ReportSettingsBase):
 class Reporter(ReporterBase):
     def render(self) -> None:
         # Not at the top: every Snakemake loads its plugins, before a Snakefile picks its sources.
+        from effsharp.papers.jobs import claims_chapter
         from effsharp.pipeline.report_page import write
 
-        write(self.dag, self.settings.path)
+        write(self.dag, self.settings.path, claims_chapter)

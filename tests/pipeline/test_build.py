@@ -11,7 +11,7 @@ from support.mirror import serve, write_made_up_images
 from support.project import DIGITS, Project
 
 from effsharp.experiments.specs.config import read_yaml
-from effsharp.planning.plan import Plan
+from effsharp.pipeline.planning.plan import Plan
 
 pytestmark = pytest.mark.xdist_group("build")
 

@@ -14,8 +14,8 @@ from support.project import REPOSITORY, Project
 
 from effsharp.experiments.specs.config import read_yaml
 from effsharp.pipeline import gpus, launcher
-from effsharp.planning.plan import Plan
-from effsharp.planning.priorities import Priorities
+from effsharp.pipeline.planning.plan import Plan
+from effsharp.pipeline.planning.priorities import Priorities
 
 pytestmark = pytest.mark.xdist_group("gpus")
 GPU_PROFILE = ("--workflow-profile", "gpu")

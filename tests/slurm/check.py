@@ -30,7 +30,9 @@ def main(folder):
         targets = [f"paper_tables/{name}.md" for name in [*TARGETS, "table8"]]
         options = ["--workflow-profile", "slurm", "--latency-wait", "5"]
         options += ["--slurm-init-seconds-before-status-checks", "5"]
-        output = project.snakemake(*targets, *options, succeeds=has_cuda)
+        output = project.snakemake(
+            *targets, *options, succeeds=has_cuda, EFFSHARP_CPU_PARTITION="cpu"
+        )
 
     jobs = accounting()
     on_gpu = [job for job in jobs if "run_cuda" in job["Comment"]]

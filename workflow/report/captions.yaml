@@ -95,7 +95,7 @@ fig12: >-
   concerns the damped empirical Fisher, which no method here steps with.
 ext_kfac: >-
   S_eff uses each method's own P, on 64 training images with batch norm in training mode, and the
-  threshold is (2 + 2β)/η. Above 1, a step would diverge on the local quadratic with P held fixed.
+  threshold is (2 + 2β)/cη. Above 1, a step would diverge on the local quadratic with P held fixed.
   Clipping multiplies the step by c, so (d) is (b) times (c). K-FAC has γ = 0.01, and 0.05 with
   "more damping".
 sgn_convergence: >-

@@ -1,8 +1,11 @@
 # From result files and printed values to verdicts, and from those to the claims table.
 
-from effsharp.planning.catalogue import PAPERS, causes_file
+from effsharp.papers import jobs as paper_jobs
+from effsharp.pipeline.planning.listing import paper_file
+from effsharp.pipeline.targets import ENTERED, REFILLED
 
-CAUSES = [causes_file(paper) for paper in PAPERS]
+CAUSES = [paper_file(paper, "causes.yaml") for paper in PLAN.listing.papers]
+CLAIMS_FILES = TARGETS.claims_files
 
 
 wildcard_constraints:
@@ -11,11 +14,11 @@ wildcard_constraints:
 
 rule verdicts:
     input:
-        printed=workflow_file("workflow", "claims", "{topic}.yaml"),
+        printed=lambda w: TOPICS[w.topic].printed,
         causes=CAUSES,
         script=lambda w: script_file(TOPICS[w.topic].module),
         imports=lambda w: source_files(
-            [TOPICS[w.topic].module, "effsharp.reporting.claims.checking"]
+            [TOPICS[w.topic].module, "effsharp.papers.claims.checking"]
         ),
         runs=lambda w: BUILD.result_files(TOPICS[w.topic]),
     output:
@@ -26,7 +29,7 @@ rule verdicts:
     params:
         labels=lambda w: BUILD.labels(TOPICS[w.topic]),
     run:
-        jobs.check_claims(BUILD, TOPICS[wildcards.topic], log)
+        paper_jobs.check_claims(BUILD, TOPICS[wildcards.topic], log)
 
 
 # Rewrites the claims table, so that a target shows its verdicts without needing all the others.
@@ -34,14 +37,21 @@ rule enter_verdicts:
     input:
         verdicts="results/claims/{topic}.csv",
         causes=CAUSES,
-        code=lambda w: source_files(["effsharp.reporting.claims.table"]),
+        code=lambda w: source_files(["effsharp.papers.claims.table"]),
     output:
         touch(ENTERED),
     log:
         "logs/claims/{topic}.entered.log",
     localrule: True
     run:
-        jobs.merge_claims(BUILD, log)
+        paper_jobs.merge_claims(BUILD, log)
+
+
+use rule enter_verdicts as refill_claims with:
+    output:
+        temp(touch(REFILLED)),
+    log:
+        "logs/claims/{topic}.refilled.log",
 
 
 rule claims:
@@ -50,11 +60,11 @@ rule claims:
         verdicts=TARGETS.verdicts("all"),
         printed=[topic.printed for topic in TOPICS.values()],
         causes=CAUSES,
-        code=lambda w: source_files(["effsharp.reporting.claims.table"]),
+        code=lambda w: source_files(["effsharp.papers.claims.table"]),
     output:
-        multiext("paper_tables/claims", ".csv", ".tex", ".md"),
+        CLAIMS_FILES,
     log:
         "logs/claims.log",
     localrule: True
     run:
-        jobs.merge_claims(BUILD, log)
+        paper_jobs.merge_claims(BUILD, log)

@@ -1,12 +1,20 @@
 # From the config to result files.
 
+import time
 
+STARTED = time.time()
+
+
+# Asked only for absent data, and anew by each command. The outcome lies with Snakemake's records of
+# the params, so that it does not outlive them.
 checkpoint download:
     output:
-        outcome=DOWNLOAD_OUTCOME,
+        outcome=".snakemake/downloads/{dataset}.txt",
     log:
         "logs/download/{dataset}.log",
     localrule: True
+    params:
+        command=STARTED,
     run:
         jobs.download(BUILD, wildcards.dataset, output.outcome, log)
 
@@ -55,6 +63,7 @@ rule run:
         group_of
     threads: lambda w: PLAN.spec(w.run).threads
     resources:
+        **profiles.partition("CPU"),
         mem_mb=lambda w: PLAN.resources(w.run).mem_mb,
         runtime=lambda w: PLAN.resources(w.run).runtime,
     run:
@@ -86,15 +95,15 @@ rule run_cuda:
 checkpoint select:
     input:
         runs=lambda w: LOCATOR.evidence_files(w.experiment),
-        code=lambda w: source_files(["effsharp.planning.selection"]),
+        code=lambda w: source_files(["effsharp.pipeline.planning.selection"]),
         # Made beforehand, so that the winner is ready before a less urgent run takes the GPU.
         next_code=lambda w: [
             ancient(f"results/code/{name}.sha256")
             for name in PLAN.code_of_gpu_candidates(w.experiment)
         ],
     output:
-        winners=choices.WINNERS,
         basis=choices.BASIS,
+        winners=choices.WINNERS,
     log:
         "logs/select/{experiment}.log",
     priority: lambda w: BUILD.priorities.of_selection(w.experiment)

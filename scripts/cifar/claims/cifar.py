@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from effsharp.reporting.results import MissingRunsError, Results
+from effsharp.pipeline.reporting.results import MissingRunsError, Results
 from scripts.cifar.epochs import by_epoch
 
 
@@ -65,7 +65,7 @@ def flattening(results: Results) -> float:
 
 def kfac_load(results: Results) -> float:
     kfac = _run(results, "kfac")
-    return (kfac["s_eff"] / kfac["threshold"]).median()
+    return (kfac["s_eff"] / kfac["unclipped_threshold"]).median()
 
 
 def last_percent(results: Results, experiment: str) -> ArrayLike:

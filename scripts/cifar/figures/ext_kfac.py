@@ -8,16 +8,23 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from effsharp.reporting.figures import BLACK, S_EFF, UNCONVERGED, Plot, legend_below, panels
-from effsharp.reporting.results import Results
+from effsharp.pipeline.reporting.figures import (
+    BLACK,
+    S_EFF,
+    UNCONVERGED,
+    Plot,
+    legend_below,
+    panels,
+)
+from effsharp.pipeline.reporting.results import Results
 from scripts.cifar.epochs import origin
 from scripts.cifar.kfac_stability import EXPERIMENT, records, style_of
 
 PANELS = {
     "accuracy": ("(a) Test accuracy", "fraction correct"),
-    "load": ("(b) The step before clipping", S_EFF + " / threshold"),
+    "load": ("(b) The step before clipping", S_EFF + " / (c · threshold)"),
     "clip_factor": ("(c) What clipping leaves of it", "clipping factor c"),
-    "clipped_load": ("(d) The step that is taken", "c · " + S_EFF + " / threshold"),
+    "clipped_load": ("(d) The step that is taken", S_EFF + " / threshold"),
 }
 
 

@@ -4,7 +4,7 @@ import textwrap
 
 from matplotlib.ticker import MaxNLocator
 
-from effsharp.reporting.figures import (
+from effsharp.pipeline.reporting.figures import (
     BLACK,
     ORANGE,
     S_EFF,
@@ -15,7 +15,7 @@ from effsharp.reporting.figures import (
     legend_below,
     panels,
 )
-from effsharp.reporting.results import Results
+from effsharp.pipeline.reporting.results import Results
 from scripts.cifar.epochs import by_epoch, evaluation_set, origin
 from scripts.common.curves import corner_note
 from scripts.common.style import BOUNDS, method_style
@@ -37,7 +37,7 @@ FISHER = {
 
 def build(results: Results) -> Plot:
     data = by_epoch(results.at_hand(), "cifar_final")
-    data["load"] = data["s_eff"] / data["clipped_threshold"]
+    data["load"] = data["s_eff"] / data["threshold"]
     source = origin(results, "cifar_final")
     figure, (accuracy, *curvature, fisher) = panels(
         "\n".join(textwrap.wrap(f"CIFAR-10. {source}", 120)), 3, 2
@@ -52,10 +52,11 @@ def build(results: Results) -> Plot:
         for axes, column in zip([accuracy, *curvature], ["accuracy", *PANELS], strict=True):
             draw_seeds(axes, runs, column, **method_style(method))
         # A schedule moves the threshold, and panel (e) accounts for that.
-        if runs["threshold"].nunique() == 1:
+        limits = runs["unclipped_threshold"]
+        if limits.max() < 1.001 * limits.min():
             label = "threshold without clipping, (2 + 2β)/η"
             curvature[2].axhline(
-                runs["threshold"].max(), color=BLACK, linestyle="--", linewidth=0.9, label=label
+                limits.max(), color=BLACK, linestyle="--", linewidth=0.9, label=label
             )
     curvature[3].axhline(1, color=BLACK, linewidth=0.9)
     # A schedule takes the ratio to zero, which would flatten the other lines.

@@ -2,8 +2,8 @@
 
 import pandas as pd
 
-from effsharp.reporting.results import Results
-from effsharp.reporting.tables import Table, text
+from effsharp.pipeline.reporting.results import Results
+from effsharp.pipeline.reporting.tables import Table, text
 from scripts.cifar.epochs import origin
 from scripts.cifar.kfac_stability import EXPERIMENT, NAMES, records
 from scripts.common.style import method_name
@@ -11,9 +11,9 @@ from scripts.common.style import method_name
 _TUNING = "ext_kfac_tuning"
 _COLUMNS = {
     "percent": "Test accuracy (%)",
-    "load": "S_eff / threshold",
+    "load": "S_eff / threshold, before clipping",
     "clip_factor": "Clipping factor c",
-    "clipped_load": "c·S_eff / threshold",
+    "clipped_load": "S_eff / threshold",
 }
 
 
@@ -34,7 +34,7 @@ def build(results: Results) -> Table:
     note = (
         f"{source} {data['runs'].max()} seeds; median (and range) of those that did not diverge, "
         f"after {measured['epoch'].max():g} epochs. For the last three columns, a run's value is "
-        "its median after the first step. The threshold is (2 + 2β)/η. Step sizes were tuned on "
+        "its median after the first step. The threshold is (2 + 2β)/cη. Step sizes were tuned on "
         f"held-out images and another seed. Their accuracies (%) follow. {_tuning(results)}"
     )
     return Table("What keeps K-FAC stable", note, data.assign(origin=source), shown)

@@ -1,7 +1,7 @@
 """Effective sharpness, ε and δ of the full-width ResNet-18."""
 
-from effsharp.reporting.results import Results
-from effsharp.reporting.tables import Table, text
+from effsharp.pipeline.reporting.results import Results
+from effsharp.pipeline.reporting.tables import Table, text
 from scripts.cifar.epochs import by_epoch, origin
 from scripts.cifar.resnet18 import measurements
 
@@ -30,9 +30,8 @@ def build(results: Results) -> Table:
     note = (
         f"{source} Measured on {first['samples']} augmented training images after {first['step']} "
         f"K-FAC steps; the run ends at {accuracy:.1%} accuracy. K-FAC's threshold, for the "
-        f"training-mode S_eff, is {text(first['threshold'])}; clipping multiplied this step by "
-        f"{text(first['clip_factor'], 2)}, which raises it to "
-        f"{text(first['threshold'] / first['clip_factor'], 3)}. Corollary IV.4 bounds the S_eff of "
+        f"training-mode S_eff, is {text(first['threshold'], 3)}, since clipping multiplied this step "
+        f"by {text(first['clip_factor'], 2)}. Corollary IV.4 bounds the S_eff of "
         "F + γI, not K-FAC's. All values depend on the sample."
     )
     shown = dict(zip(headings, zip(*lines, strict=True), strict=True))

@@ -2,8 +2,8 @@
 
 import pandas as pd
 
-from effsharp.reporting.results import Results
-from effsharp.reporting.tables import Table, text
+from effsharp.pipeline.reporting.results import Results
+from effsharp.pipeline.reporting.tables import Table, text
 from scripts.cifar.epochs import SETTINGS, by_epoch, origin, shared_gpu
 from scripts.common.style import method_name
 
@@ -21,9 +21,9 @@ ROWS = {
     "median_training_sharpness": "Median λ_max(H), training mode",
     "median_s_eff": "Median S_eff, training mode",
     "worst_residual": "Largest relative residual of S_eff",
-    "median_threshold": "Median threshold (2 + 2β)/η",
+    "median_unclipped_threshold": "Median threshold without clipping, (2 + 2β)/η",
     "median_clip_factor": "Median clipping factor c",
-    "median_load": "Median c·S_eff / threshold",
+    "median_load": "Median S_eff / threshold",
     "seconds": "Training time (s)",
 }
 
@@ -52,7 +52,7 @@ def build(results: Results) -> Table:
 
 def _summary(run: pd.DataFrame) -> dict[str, object]:
     best = run.sort_values("accuracy", ascending=False, kind="stable").iloc[0]
-    medians = ["sharpness", "training_sharpness", "s_eff", "threshold", "clip_factor"]
+    medians = ["sharpness", "training_sharpness", "s_eff", "unclipped_threshold", "clip_factor"]
     return {
         **{name: run[name].iloc[0] for name in SETTINGS},
         "final_percent": 100 * run["accuracy"].iloc[-1],
@@ -61,7 +61,7 @@ def _summary(run: pd.DataFrame) -> dict[str, object]:
         "mean_sharpness": run["sharpness"].mean(),
         "peak_sharpness": run["sharpness"].max(),
         **{f"median_{name}": run[name].median() for name in medians},
-        "median_load": (run["s_eff"] / run["clipped_threshold"]).median(),
+        "median_load": (run["s_eff"] / run["threshold"]).median(),
         "worst_residual": (run["s_eff_error"] / run["s_eff"].abs()).max(),
         "seconds": run["seconds"].iloc[-1],
     }

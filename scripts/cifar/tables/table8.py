@@ -2,8 +2,8 @@
 
 import pandas as pd
 
-from effsharp.reporting.results import Results
-from effsharp.reporting.tables import Table, summarise
+from effsharp.pipeline.reporting.results import Results
+from effsharp.pipeline.reporting.tables import Table, summarise
 from scripts.cifar.epochs import by_epoch, evaluation_set, origin
 
 EXPERIMENTS = ("cifar_screen", "cifar_period")

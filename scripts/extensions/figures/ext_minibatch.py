@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from effsharp.reporting.figures import BLACK, BLUE, GREEN, S_EFF, Plot, panels
-from effsharp.reporting.results import Results
+from effsharp.pipeline.reporting.figures import BLACK, BLUE, GREEN, S_EFF, Plot, panels
+from effsharp.pipeline.reporting.results import Results
 
 
 def build(results: Results) -> Plot:

@@ -1,6 +1,6 @@
 """S_eff and its bounds on the MNIST network, along training and by sample size."""
 
-from effsharp.reporting.figures import (
+from effsharp.pipeline.reporting.figures import (
     BAND,
     BLACK,
     ORANGE,
@@ -11,7 +11,7 @@ from effsharp.reporting.figures import (
     legend_below,
     panels,
 )
-from effsharp.reporting.results import Results
+from effsharp.pipeline.reporting.results import Results
 from scripts.common.style import BOUNDS
 from scripts.extensions.mnist_bounds import measurements
 

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from effsharp.reporting.figures import BLACK, BLUE, RED, S_EFF, Plot, legend_below, panels
-from effsharp.reporting.results import Results
+from effsharp.pipeline.reporting.figures import BLACK, BLUE, RED, S_EFF, Plot, legend_below, panels
+from effsharp.pipeline.reporting.results import Results
 from scripts.common.style import method_name
 from scripts.extensions.noise import advice, by_setting
 

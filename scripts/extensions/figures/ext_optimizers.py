@@ -3,8 +3,8 @@
 import pandas as pd
 from matplotlib.axes import Axes
 
-from effsharp.reporting.figures import GREY, Plot, legend_below, panels
-from effsharp.reporting.results import Results
+from effsharp.pipeline.reporting.figures import GREY, Plot, legend_below, panels
+from effsharp.pipeline.reporting.results import Results
 from scripts.common.style import method_name, method_style
 from scripts.extensions.race import SOLVED, race
 

@@ -3,8 +3,8 @@
 import pandas as pd
 from matplotlib.axes import Axes
 
-from effsharp.reporting.figures import BLACK, S_EFF, Plot, panels
-from effsharp.reporting.results import Results
+from effsharp.pipeline.reporting.figures import BLACK, S_EFF, Plot, panels
+from effsharp.pipeline.reporting.results import Results
 from scripts.common.style import SETTING_COLORS, method_name, problem_name
 from scripts.extensions.own_edge import SETTING, settings, trajectories
 

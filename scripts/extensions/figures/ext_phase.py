@@ -4,8 +4,17 @@ from typing import Any
 
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
-from effsharp.reporting.figures import BLACK, BLUE, GREY, RED, S_EFF, Plot, legend_below, panels
-from effsharp.reporting.results import Results
+from effsharp.pipeline.reporting.figures import (
+    BLACK,
+    BLUE,
+    GREY,
+    RED,
+    S_EFF,
+    Plot,
+    legend_below,
+    panels,
+)
+from effsharp.pipeline.reporting.results import Results
 from scripts.common.style import method_name, problem_name
 from scripts.extensions.phase import CRITERIA, phase_map
 

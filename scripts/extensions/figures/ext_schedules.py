@@ -1,7 +1,7 @@
 """Step size, sharpness and their product under each schedule, on the first problem."""
 
-from effsharp.reporting.figures import BLACK, GREY, SHARPNESS, Plot, legend_below, panels
-from effsharp.reporting.results import Results
+from effsharp.pipeline.reporting.figures import BLACK, GREY, SHARPNESS, Plot, legend_below, panels
+from effsharp.pipeline.reporting.results import Results
 from scripts.common.style import LINE_STYLES, SETTING_COLORS, problem_name
 from scripts.extensions.schedules import label, trajectories
 

@@ -1,7 +1,7 @@
 """Training loss against CPU time under each rule for the damping."""
 
-from effsharp.reporting.figures import BLACK, BLUE, GREY, RED, Plot, legend_below, panels
-from effsharp.reporting.results import Results
+from effsharp.pipeline.reporting.figures import BLACK, BLUE, GREY, RED, Plot, legend_below, panels
+from effsharp.pipeline.reporting.results import Results
 from scripts.common.style import method_name, problem_name
 from scripts.extensions.race import SOLVED
 from scripts.extensions.steering import RULES, curves

@@ -2,8 +2,16 @@
 
 import pandas as pd
 
-from effsharp.reporting.figures import BAND, BLACK, S_EFF, Plot, draw_seeds, legend_below, panels
-from effsharp.reporting.results import Results
+from effsharp.pipeline.reporting.figures import (
+    BAND,
+    BLACK,
+    S_EFF,
+    Plot,
+    draw_seeds,
+    legend_below,
+    panels,
+)
+from effsharp.pipeline.reporting.results import Results
 from scripts.common.curves import beside, shade_failures
 from scripts.common.style import BOUNDS
 from scripts.extensions.tightness import UPPER, with_split

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from effsharp.reporting.figures import (
+from effsharp.pipeline.reporting.figures import (
     BAND,
     BLACK,
     BLUE,
@@ -15,7 +15,7 @@ from effsharp.reporting.figures import (
     draw_seeds,
     panels,
 )
-from effsharp.reporting.results import Results
+from effsharp.pipeline.reporting.results import Results
 from scripts.common.curves import beside, shade_failures
 from scripts.common.style import BOUNDS
 from scripts.extensions.true_fisher import LABELS, both_fishers

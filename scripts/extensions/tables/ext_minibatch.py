@@ -1,7 +1,7 @@
 """S_eff by batch size, and the check of its bound on every draw."""
 
-from effsharp.reporting.results import Results
-from effsharp.reporting.tables import Table, text
+from effsharp.pipeline.reporting.results import Results
+from effsharp.pipeline.reporting.tables import Table, text
 
 HEADINGS = {
     "size": "Batch size",

@@ -1,7 +1,7 @@
 """ε, δ, S_eff and the bounds on the MNIST network, with residuals."""
 
-from effsharp.reporting.results import Results
-from effsharp.reporting.tables import Table, plus_minus, summarise, text
+from effsharp.pipeline.reporting.results import Results
+from effsharp.pipeline.reporting.tables import Table, plus_minus, summarise, text
 from scripts.extensions.mnist_bounds import VALUES, measurements
 
 BY = ["fisher", "samples", "step"]

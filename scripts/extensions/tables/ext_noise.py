@@ -1,7 +1,7 @@
 """The largest stable rate on mini-batches, and how near each rule comes to it."""
 
-from effsharp.reporting.results import Results
-from effsharp.reporting.tables import Table, with_range
+from effsharp.pipeline.reporting.results import Results
+from effsharp.pipeline.reporting.tables import Table, with_range
 from scripts.common.style import method_name
 from scripts.extensions.noise import RULES, advice, by_setting
 

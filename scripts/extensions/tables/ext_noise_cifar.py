@@ -1,7 +1,7 @@
 """S_eff over its threshold on the reduced CIFAR-10, without and with the noise."""
 
-from effsharp.reporting.results import Results
-from effsharp.reporting.tables import Table, with_range
+from effsharp.pipeline.reporting.results import Results
+from effsharp.pipeline.reporting.tables import Table, with_range
 from scripts.common.style import method_name
 from scripts.extensions.noise_cifar import runs_and_settings
 

@@ -2,8 +2,8 @@
 
 import pandas as pd
 
-from effsharp.reporting.results import Results
-from effsharp.reporting.tables import Table, text, with_range
+from effsharp.pipeline.reporting.results import Results
+from effsharp.pipeline.reporting.tables import Table, text, with_range
 from scripts.common.style import method_name, problem_name
 from scripts.extensions.own_edge import EDGE, settings
 

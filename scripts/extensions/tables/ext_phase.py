@@ -1,7 +1,7 @@
 """How often each criterion predicts convergence on the map of step size × damping."""
 
-from effsharp.reporting.results import Results
-from effsharp.reporting.tables import Table
+from effsharp.pipeline.reporting.results import Results
+from effsharp.pipeline.reporting.tables import Table
 from scripts.common.style import method_name, problem_name
 from scripts.extensions.phase import REDUCTION, phase_map, scores
 

@@ -1,7 +1,7 @@
 """Where each schedule leaves the loss and the sharpness."""
 
-from effsharp.reporting.results import Results
-from effsharp.reporting.tables import Table, text, with_range
+from effsharp.pipeline.reporting.results import Results
+from effsharp.pipeline.reporting.tables import Table, text, with_range
 from scripts.common.style import problem_name
 from scripts.extensions.own_edge import EDGE
 from scripts.extensions.schedules import SETTING, label, trajectories

@@ -1,7 +1,7 @@
 """What each rule for the damping reaches, and what it costs."""
 
-from effsharp.reporting.results import Results
-from effsharp.reporting.tables import Table, text, with_range
+from effsharp.pipeline.reporting.results import Results
+from effsharp.pipeline.reporting.tables import Table, text, with_range
 from scripts.common.style import method_name, problem_name
 from scripts.extensions.race import SOLVED
 from scripts.extensions.steering import RULES, TASK, curves, finals

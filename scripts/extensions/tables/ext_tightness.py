@@ -1,7 +1,7 @@
 """Table V at larger widths, with the split bound."""
 
-from effsharp.reporting.results import Results
-from effsharp.reporting.tables import Table, plus_minus, summarise
+from effsharp.pipeline.reporting.results import Results
+from effsharp.pipeline.reporting.tables import Table, plus_minus, summarise
 from scripts.extensions.tightness import UPPER, with_split
 
 HEADINGS = {

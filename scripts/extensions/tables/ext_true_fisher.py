@@ -1,7 +1,7 @@
 """Table V again, with the true Fisher, with label noise and with a teacher outside the class."""
 
-from effsharp.reporting.results import Results
-from effsharp.reporting.tables import Table, plus_minus, summarise
+from effsharp.pipeline.reporting.results import Results
+from effsharp.pipeline.reporting.tables import Table, plus_minus, summarise
 from scripts.extensions.true_fisher import LABELS, both_fishers
 
 BY = ["labels", "width", "params"]

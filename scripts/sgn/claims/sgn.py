@@ -6,8 +6,8 @@ from dataclasses import replace
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from effsharp.reporting.results import Results
-from effsharp.reporting.statistics import log_slope
+from effsharp.pipeline.reporting.results import Results
+from effsharp.pipeline.reporting.statistics import log_slope
 from effsharp.sgn_theory import choices, convergence, stability
 from effsharp.sgn_theory.setting import Setting
 from scripts.sgn import bounds

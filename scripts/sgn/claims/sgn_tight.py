@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from effsharp.reporting.results import MissingRunsError, Results
-from effsharp.reporting.statistics import log_slope
+from effsharp.pipeline.reporting.results import MissingRunsError, Results
+from effsharp.pipeline.reporting.statistics import log_slope
 from effsharp.sgn_theory import choices
 from scripts.sgn.bounds import Row, tightest
 from scripts.sgn.theory import constants_of, distances, setting_of, theorem_1, with_constants

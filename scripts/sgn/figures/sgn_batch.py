@@ -1,7 +1,7 @@
 """SGN's convergence by batch size, against steps and against examples."""
 
-from effsharp.reporting.figures import Plot, legend_below, panels, shades
-from effsharp.reporting.results import Results
+from effsharp.pipeline.reporting.figures import Plot, legend_below, panels, shades
+from effsharp.pipeline.reporting.results import Results
 from scripts.sgn.curves import BAND, Curves
 
 

@@ -7,8 +7,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from effsharp.reporting.figures import GREY, Plot, legend_below
-from effsharp.reporting.results import Results
+from effsharp.pipeline.reporting.figures import GREY, Plot, legend_below
+from effsharp.pipeline.reporting.results import Results
 from scripts.common.style import method_name, method_style
 from scripts.sgn.comparison import risk_curves, tuned_step
 

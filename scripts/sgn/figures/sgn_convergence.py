@@ -1,6 +1,6 @@
 """SGN's gap to the best point of the ball against the step, with Theorem 1 and its certificate."""
 
-from effsharp.reporting.figures import (
+from effsharp.pipeline.reporting.figures import (
     BLACK,
     BLUE,
     GREEN,
@@ -13,7 +13,7 @@ from effsharp.reporting.figures import (
     legend_below,
     panels,
 )
-from effsharp.reporting.results import Results
+from effsharp.pipeline.reporting.results import Results
 from scripts.sgn.curves import BAND, Curves
 from scripts.sgn.theory import theorem_1
 

@@ -1,7 +1,7 @@
 """SGN's training and test risk against the damping, and its generalization gap against n."""
 
-from effsharp.reporting.figures import BLUE, GREEN, RED, Plot, panels
-from effsharp.reporting.results import Results
+from effsharp.pipeline.reporting.figures import BLUE, GREEN, RED, Plot, panels
+from effsharp.pipeline.reporting.results import Results
 from scripts.sgn.curves import BAND, Curves, with_slope
 
 

@@ -1,6 +1,6 @@
 """Proposition 1's log-determinant, the dimension behind it, and Condition 1's excitation."""
 
-from effsharp.reporting.figures import (
+from effsharp.pipeline.reporting.figures import (
     BLACK,
     BLUE,
     GREEN,
@@ -13,7 +13,7 @@ from effsharp.reporting.figures import (
     legend_below,
     panels,
 )
-from effsharp.reporting.results import Results
+from effsharp.pipeline.reporting.results import Results
 from scripts.sgn.curves import BAND, Curves
 
 COLUMNS = {

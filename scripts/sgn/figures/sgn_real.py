@@ -2,8 +2,8 @@
 
 import pandas as pd
 
-from effsharp.reporting.figures import BLUE, GREY, PURPLE, RED, Plot, panels
-from effsharp.reporting.results import Results
+from effsharp.pipeline.reporting.figures import BLUE, GREY, PURPLE, RED, Plot, panels
+from effsharp.pipeline.reporting.results import Results
 from scripts.common.style import method_style
 from scripts.sgn.curves import Curves
 

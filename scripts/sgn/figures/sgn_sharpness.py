@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from effsharp.reporting.figures import BLACK, GREY, Plot, legend_below, panels, shades
-from effsharp.reporting.results import Results
+from effsharp.pipeline.reporting.figures import BLACK, GREY, Plot, legend_below, panels, shades
+from effsharp.pipeline.reporting.results import Results
 
 EDGE = r"$\eta\,S_\mathrm{eff}$"
 

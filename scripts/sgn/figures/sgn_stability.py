@@ -1,7 +1,7 @@
 """How far two runs of SGN drift apart when their data differs in one example."""
 
-from effsharp.reporting.figures import BLUE, RED, Plot, panels
-from effsharp.reporting.results import Results
+from effsharp.pipeline.reporting.figures import BLUE, RED, Plot, panels
+from effsharp.pipeline.reporting.results import Results
 from scripts.sgn.curves import BAND, Curves, with_slope
 from scripts.sgn.stability import SWEEPS, sweep
 

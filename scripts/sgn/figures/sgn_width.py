@@ -1,7 +1,7 @@
 """SGN against the width, on a target of Corollary 1's NTK class."""
 
-from effsharp.reporting.figures import BLUE, GREEN, ORANGE, PURPLE, RED, SKY, Plot, panels
-from effsharp.reporting.results import Results
+from effsharp.pipeline.reporting.figures import BLUE, GREEN, ORANGE, PURPLE, RED, SKY, Plot, panels
+from effsharp.pipeline.reporting.results import Results
 from scripts.sgn.curves import BAND, Curves, with_slope
 
 PANELS = {

@@ -2,8 +2,8 @@
 
 import pandas as pd
 
-from effsharp.reporting.results import Results
-from effsharp.reporting.tables import Table, text
+from effsharp.pipeline.reporting.results import Results
+from effsharp.pipeline.reporting.tables import Table, text
 from scripts.sgn.bounds import GROUPS, LEVEL
 
 NOTE = (

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from effsharp.reporting.results import Results
+from effsharp.pipeline.reporting.results import Results
 from scripts.sharpness.bounds import alignment, all_bounds, bounds, scaling, trace
 
 SUMMARIES = {"scaling": scaling, "alignment": alignment}

@@ -2,7 +2,7 @@
 
 from numpy.typing import ArrayLike
 
-from effsharp.reporting.results import Results
+from effsharp.pipeline.reporting.results import Results
 from scripts.sharpness.mnist import accuracies, time_matched
 
 

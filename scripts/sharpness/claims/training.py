@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from effsharp.reporting import statistics
-from effsharp.reporting.results import Results
+from effsharp.pipeline.reporting import statistics
+from effsharp.pipeline.reporting.results import Results
 from scripts.sharpness.damping import rule_of_thumb, sweep
 from scripts.sharpness.regression import (
     ROUNDING_FLOOR,

@@ -3,9 +3,9 @@
 import operator
 import re
 
-from effsharp.reporting.figures import BLACK, RED, S_EFF, Plot, panels
-from effsharp.reporting.results import Results
-from effsharp.reporting.tables import text
+from effsharp.pipeline.reporting.figures import BLACK, RED, S_EFF, Plot, panels
+from effsharp.pipeline.reporting.results import Results
+from effsharp.pipeline.reporting.tables import text
 from scripts.common.style import BOUNDS
 from scripts.sharpness.bounds import QUANTITIES, trace
 

@@ -7,9 +7,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from effsharp.reporting.figures import BAND, SHARPNESS, Plot, draw_seeds, panels
-from effsharp.reporting.results import Results
-from effsharp.reporting.tables import text
+from effsharp.pipeline.reporting.figures import BAND, SHARPNESS, Plot, draw_seeds, panels
+from effsharp.pipeline.reporting.results import Results
+from effsharp.pipeline.reporting.tables import text
 from scripts.common.curves import corner_note, curves_with, cut_losses
 from scripts.common.style import method_style
 

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from effsharp.reporting.figures import BAND, GREY, Plot, draw_seeds, panels
-from effsharp.reporting.results import Results
+from effsharp.pipeline.reporting.figures import BAND, GREY, Plot, draw_seeds, panels
+from effsharp.pipeline.reporting.results import Results
 from scripts.common.curves import beside, with_ranges
 from scripts.common.style import BOUNDS
 from scripts.sharpness.bounds import bounds, scaling, trend

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from effsharp.reporting.figures import BAND, Plot, legend_below, panels
-from effsharp.reporting.results import Results
+from effsharp.pipeline.reporting.figures import BAND, Plot, legend_below, panels
+from effsharp.pipeline.reporting.results import Results
 from scripts.common.curves import with_ranges
 from scripts.common.style import BOUNDS
 from scripts.sharpness.bounds import alignment, all_bounds

@@ -1,7 +1,7 @@
 """Figure 14: SP-GD's final loss against damping, and where the rule of thumb points."""
 
-from effsharp.reporting.figures import BLACK, GREY, Plot, legend_below, panels
-from effsharp.reporting.results import Results
+from effsharp.pipeline.reporting.figures import BLACK, GREY, Plot, legend_below, panels
+from effsharp.pipeline.reporting.results import Results
 from scripts.common.curves import cut_losses, draw_final_losses, with_ranges
 from scripts.common.style import method_style
 from scripts.sharpness.damping import rule_of_thumb, sweep

@@ -1,7 +1,14 @@
 """Figure 2: GD at the paper's step sizes, and at the larger ones that reach the edge."""
 
-from effsharp.reporting.figures import SHARPNESS, Plot, draw_seeds, loss_axes, panels, shades
-from effsharp.reporting.results import Results
+from effsharp.pipeline.reporting.figures import (
+    SHARPNESS,
+    Plot,
+    draw_seeds,
+    loss_axes,
+    panels,
+    shades,
+)
+from effsharp.pipeline.reporting.results import Results
 from scripts.common.curves import curves_with, cut_losses
 
 

@@ -1,7 +1,7 @@
 """Figure 3: GD against SP-GD. Raw and effective sharpness get a panel each."""
 
-from effsharp.reporting.figures import BAND, Plot, legend_below, panels
-from effsharp.reporting.results import Results
+from effsharp.pipeline.reporting.figures import BAND, Plot, legend_below, panels
+from effsharp.pipeline.reporting.results import Results
 from scripts.common.curves import curves_with, draw_panels, draw_threshold
 from scripts.common.style import method_style
 

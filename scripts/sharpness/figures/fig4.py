@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from effsharp.reporting.figures import BLACK, ORANGE, SKY, Plot, draw_seeds, panels
-from effsharp.reporting.results import Results
+from effsharp.pipeline.reporting.figures import BLACK, ORANGE, SKY, Plot, draw_seeds, panels
+from effsharp.pipeline.reporting.results import Results
 from scripts.common.style import BOUNDS
 from scripts.sharpness.bounds import QUANTITIES, trace
 

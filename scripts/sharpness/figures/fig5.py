@@ -4,8 +4,8 @@ from typing import Any
 
 import pandas as pd
 
-from effsharp.reporting.figures import BAND, GREY, Plot, legend_below, panels
-from effsharp.reporting.results import Results
+from effsharp.pipeline.reporting.figures import BAND, GREY, Plot, legend_below, panels
+from effsharp.pipeline.reporting.results import Results
 from scripts.common.curves import curves_with, draw_panels, draw_threshold
 from scripts.common.style import method_style
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from effsharp.reporting.figures import (
+from effsharp.pipeline.reporting.figures import (
     BAND,
     BLACK,
     Plot,
@@ -12,7 +12,7 @@ from effsharp.reporting.figures import (
     loss_axes,
     panels,
 )
-from effsharp.reporting.results import Results
+from effsharp.pipeline.reporting.results import Results
 from scripts.common.curves import cut_losses, draw_final_losses
 from scripts.common.style import method_style
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from effsharp.reporting.figures import BLACK, Plot, panels
-from effsharp.reporting.results import Results
+from effsharp.pipeline.reporting.figures import BLACK, Plot, panels
+from effsharp.pipeline.reporting.results import Results
 from scripts.common.style import method_name
 from scripts.sharpness.regression import SCORE_FLOOR, scores
 

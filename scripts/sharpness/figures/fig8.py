@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from effsharp.reporting.figures import SHARPNESS, Plot, legend_below, panels
-from effsharp.reporting.results import RERUNS, Results
+from effsharp.pipeline.reporting.figures import SHARPNESS, Plot, legend_below, panels
+from effsharp.pipeline.reporting.results import RERUNS, Results
 from scripts.common.style import method_style
 
 BINS = 50

@@ -1,7 +1,7 @@
 """§5.10: test accuracy on MNIST, with the paired t-test."""
 
-from effsharp.reporting.results import Results
-from effsharp.reporting.tables import Table, plus_minus
+from effsharp.pipeline.reporting.results import Results
+from effsharp.pipeline.reporting.tables import Table, plus_minus
 from scripts.common.style import method_name
 from scripts.sharpness.mnist import accuracies
 

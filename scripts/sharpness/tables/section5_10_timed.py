@@ -1,7 +1,7 @@
 """§5.10 and §5.14: GD and SP-GD on MNIST at equal CPU time."""
 
-from effsharp.reporting.results import Results
-from effsharp.reporting.tables import Table
+from effsharp.pipeline.reporting.results import Results
+from effsharp.pipeline.reporting.tables import Table
 from scripts.common.style import method_name
 from scripts.sharpness.mnist import time_matched
 

@@ -2,9 +2,9 @@
 
 import pandas as pd
 
-from effsharp.reporting.results import Results
-from effsharp.reporting.statistics import quartiles
-from effsharp.reporting.tables import Table, plus_minus, summarise
+from effsharp.pipeline.reporting.results import Results
+from effsharp.pipeline.reporting.statistics import quartiles
+from effsharp.pipeline.reporting.tables import Table, plus_minus, summarise
 from scripts.common.style import method_name
 
 

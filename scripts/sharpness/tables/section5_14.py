@@ -1,7 +1,7 @@
 """§5.14: the cost of a step on the linear network."""
 
-from effsharp.reporting.results import Results
-from effsharp.reporting.tables import Table, text
+from effsharp.pipeline.reporting.results import Results
+from effsharp.pipeline.reporting.tables import Table, text
 from scripts.common.style import method_name
 from scripts.sharpness.regression import step_costs
 

@@ -1,7 +1,7 @@
 """§5.16: the damping sweep, against the rule of thumb."""
 
-from effsharp.reporting.results import Results
-from effsharp.reporting.tables import Table, plus_minus, text
+from effsharp.pipeline.reporting.results import Results
+from effsharp.pipeline.reporting.tables import Table, plus_minus, text
 from scripts.sharpness.damping import rule_of_thumb, sweep
 
 

@@ -1,7 +1,7 @@
 """§5.4: every checkpoint of the run behind Figure 4."""
 
-from effsharp.reporting.results import Results
-from effsharp.reporting.tables import Table, text
+from effsharp.pipeline.reporting.results import Results
+from effsharp.pipeline.reporting.tables import Table, text
 from scripts.sharpness.bounds import trace
 
 HEADINGS = {

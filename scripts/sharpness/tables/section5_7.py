@@ -1,7 +1,7 @@
 """§5.7: SP-GD's final loss by damping, and how far rounding moves it."""
 
-from effsharp.reporting.results import RERUNS, Results
-from effsharp.reporting.tables import Table, plus_minus, summarise
+from effsharp.pipeline.reporting.results import RERUNS, Results
+from effsharp.pipeline.reporting.tables import Table, plus_minus, summarise
 
 
 def build(results: Results) -> Table:

@@ -1,7 +1,7 @@
 """§5.9: the range of the Hessian's spectrum, and its association with the weights."""
 
-from effsharp.reporting.results import Results
-from effsharp.reporting.tables import Table
+from effsharp.pipeline.reporting.results import Results
+from effsharp.pipeline.reporting.tables import Table
 from scripts.common.style import method_name
 from scripts.sharpness.regression import spectrum_association
 

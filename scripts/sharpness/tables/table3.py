@@ -7,8 +7,8 @@ import pandas as pd
 
 from effsharp.experiments.models import mlp, resnet18
 from effsharp.experiments.specs.spec import RunSpec
-from effsharp.reporting.results import Results
-from effsharp.reporting.tables import Table, text
+from effsharp.pipeline.reporting.results import Results
+from effsharp.pipeline.reporting.tables import Table, text
 from scripts.common.style import method_name
 
 TASKS = {"Linear network": "regression", "MNIST": "mnist", "CIFAR-10": "cifar_final"}

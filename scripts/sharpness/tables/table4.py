@@ -1,7 +1,7 @@
 """Table IV: final losses on the linear network, each method against SP-GD."""
 
-from effsharp.reporting.results import Results
-from effsharp.reporting.tables import Table, intervals, text
+from effsharp.pipeline.reporting.results import Results
+from effsharp.pipeline.reporting.tables import Table, intervals, text
 from scripts.common.style import method_name
 from scripts.sharpness.regression import comparison
 

@@ -1,7 +1,7 @@
 """Table V: S_eff and both upper bounds, by width."""
 
-from effsharp.reporting.results import Results
-from effsharp.reporting.tables import Table, plus_minus
+from effsharp.pipeline.reporting.results import Results
+from effsharp.pipeline.reporting.tables import Table, plus_minus
 from scripts.sharpness.bounds import scaling
 
 

@@ -1,7 +1,7 @@
 """Table VII: the alignment-aware bounds, with the residual as H − F and as H − G."""
 
-from effsharp.reporting.results import Results
-from effsharp.reporting.tables import Table, plus_minus, text
+from effsharp.pipeline.reporting.results import Results
+from effsharp.pipeline.reporting.tables import Table, plus_minus, text
 from scripts.sharpness.bounds import alignment
 
 ROWS = {

@@ -24,8 +24,8 @@ from effsharp.experiments.own.functions import load
 from effsharp.experiments.own.paths import existing_file
 from effsharp.experiments.specs.figure import FigureOptions, Panel, PanelOptions
 from effsharp.experiments.specs.validation import unknown
-from effsharp.reporting.figures import UNCONVERGED, Plot, plain, shades
-from effsharp.reporting.results import Results
+from effsharp.pipeline.reporting.figures import UNCONVERGED, Plot, plain, shades
+from effsharp.pipeline.reporting.results import Results
 from scripts.common.style import SETTING_COLORS
 from scripts.studies import legend, panels, study
 

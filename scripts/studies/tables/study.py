@@ -4,8 +4,8 @@ import math
 
 import pandas as pd
 
-from effsharp.reporting.results import Results
-from effsharp.reporting.tables import Table, intervals, text
+from effsharp.pipeline.reporting.results import Results
+from effsharp.pipeline.reporting.tables import Table, intervals, text
 from scripts.studies import study
 
 _MEANS = {"cross_entropy": "cross-entropy", "half_squares_mean": "of ‖f − y‖²/2"}

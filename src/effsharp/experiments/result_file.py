@@ -33,6 +33,8 @@ class Result(BaseModel):
         parts = (spec.get(key) for key in ("data", "model", "optimizer", "probes"))
         if not all(isinstance(part, dict) for part in parts) or not {"loss", "steps"} <= set(spec):
             raise ValueError("a part is missing")
+        if spec["optimizer"].get("name") == "kfac":  # the first files are older than this setting
+            spec["optimizer"].setdefault("bounded", False)
         return spec
 
     @field_validator("records")

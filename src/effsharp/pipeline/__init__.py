@@ -1,1 +1,1 @@
-"""What the Snakefile needs: planning, staleness and job start-up. Free of torch."""
+"""From a config to its outputs: planning, reporting, and all that touches Snakemake."""

@@ -9,10 +9,10 @@ from effsharp.experiments.specs.config import read_config
 from effsharp.experiments.specs.data_files import data_root
 from effsharp.pipeline.gpus import visible_gpus
 from effsharp.pipeline.layout import config_at_hand
-from effsharp.planning.build import Build
-from effsharp.planning.download import is_offline
-from effsharp.planning.locator import Locator
-from effsharp.planning.plan import Plan
+from effsharp.pipeline.planning.build import Build
+from effsharp.pipeline.planning.download import is_offline
+from effsharp.pipeline.planning.locator import Locator
+from effsharp.pipeline.planning.plan import Plan
 from effsharp.versions import installed_version
 
 _PACKAGES = ("torch", "snakemake", "asdfghjkl", "numpy", "scipy", "pandas", "matplotlib")

@@ -7,9 +7,8 @@ from effsharp.pipeline import internals
 from effsharp.pipeline.gpus import claim_gpu
 from effsharp.pipeline.launcher import launch, preload
 from effsharp.pipeline.layout import require_writable
-from effsharp.planning.build import Build
-from effsharp.planning.catalogue import CLAIMS_TABLE, STUDIES, Artifact, Topic
-from effsharp.planning.listing import workflow_file
+from effsharp.pipeline.planning.build import Build
+from effsharp.pipeline.planning.catalogue import Artifact
 
 
 def prepare(workflow: Any) -> None:
@@ -23,7 +22,7 @@ def prepare(workflow: Any) -> None:
 def download(build: Build, dataset: str, output: str, log: object) -> None:
     settings = build.plan.config.downloads
     arguments = build.plan.data_files[dataset], settings.mirrors.get(dataset, []), settings, output
-    launch("effsharp.planning.download:attempt_download", log, *arguments)
+    launch("effsharp.pipeline.planning.download:attempt_download", log, *arguments)
 
 
 def execute(
@@ -43,30 +42,11 @@ def execute_on_gpu(build: Build, run: str, output: str, log: object, is_local: b
 
 
 def select(contests: Mapping[str, Any], output: str, log: object) -> None:
-    launch("effsharp.planning.selection:write_choice", log, contests, output)
+    launch("effsharp.pipeline.planning.selection:write_choice", log, contests, output)
 
 
 def make(build: Build, artifact: Artifact, log: object, style: str | None = None) -> None:
     arguments = artifact.module, build.manifest(artifact), artifact.stem, style, artifact.record
-    launch("effsharp.reporting.scripts:build", log, *arguments, build.figure_options(artifact))
-
-
-def check_claims(build: Build, topic: Topic, log: object) -> None:
-    obstacle = build.obstacle(topic)
-    manifest = build.locator.manifest([] if obstacle else topic.experiments)
-    arguments = topic.printed, topic.module, manifest, obstacle.summary if obstacle else ""
-    launch("effsharp.reporting.claims.checking:check", log, *arguments, topic.verdicts)
-
-
-def merge_claims(build: Build, log: object) -> None:
-    topics = list(build.catalogue.topics.values())
-    launch("effsharp.reporting.claims.table:merge", log, topics, CLAIMS_TABLE)
-
-
-def publish(build: Build, log: object) -> None:
-    shown = [a for a in build.catalogue.artifacts.values() if a.section != STUDIES]
-    texts = build.captions()
-    captions = {a.name: texts[a.name] for a in shown if a.kind == "figures"}
-    tables = [a.name for a in shown if a.kind == "tables"]
-    templates = workflow_file("workflow", "report")
-    launch("effsharp.reporting.publish:publish", log, captions, tables, templates)
+    launch(
+        "effsharp.pipeline.reporting.scripts:build", log, *arguments, build.figure_options(artifact)
+    )

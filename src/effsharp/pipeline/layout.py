@@ -5,7 +5,7 @@ from pathlib import Path
 
 from effsharp.errors import InputError
 from effsharp.files import atomic_writer
-from effsharp.planning.listing import workflow_root
+from effsharp.pipeline.planning.listing import workflow_root
 
 _COPIED = (
     "config.yaml",
@@ -13,7 +13,6 @@ _COPIED = (
     "examples/characters",
     "examples/cohen.yaml",
     "examples/wine",
-    "results/archive",
 )
 _SNAKEFILE = """\
 # The rules come from the installed effsharp, and the settings from config.yaml in this folder.

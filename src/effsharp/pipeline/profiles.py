@@ -10,7 +10,7 @@ from typing import Any
 
 from snakemake.logging import logger
 
-from effsharp.experiments.specs.config import Config, Resources
+from effsharp.experiments.specs.config import Config
 from effsharp.experiments.specs.validation import unknown
 from effsharp.pipeline.gpus import visible_gpus
 
@@ -38,10 +38,6 @@ def resource_caps(config: Config) -> dict[str, int]:
 
 
 def partition(kind: str) -> dict[str, str]:
-    """The resource that sends a `CPU` or `GPU` job to the partition that the profile names."""
+    """The resource that sends a `CPU` or `GPU` job to the partition that a variable names."""
     name = os.environ.get(f"EFFSHARP_{kind}_PARTITION")
     return {"slurm_partition": name} if name else {}
-
-
-def default_resources() -> dict[str, Any]:
-    return dict(Resources()) | partition("CPU")

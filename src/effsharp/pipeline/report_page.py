@@ -1,5 +1,6 @@
 """Our report, from the graph of jobs that Snakemake gives a report plugin."""
 
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -7,17 +8,18 @@ from snakemake.logging import logger
 
 from effsharp.errors import InputError
 from effsharp.pipeline import internals
-from effsharp.planning.catalogue import record_file
+from effsharp.pipeline.planning.build import Build
+from effsharp.pipeline.planning.catalogue import record_file
 
 
-def write(dag: Any, output: str) -> None:
-    from effsharp.reporting.report import write_report
+def write(dag: Any, output: str, claims: Callable[[Build], Mapping[str, Any]]) -> None:
+    from effsharp.pipeline.reporting.report import write_report
 
     build = internals.snakefile_global(dag, "BUILD")
     build.left_out.clear()  # the page itself lists what is not built
     stale = {file for _, files in internals.pending_jobs(dag) for file in files}
     try:
-        write_report(build, stale, output)
+        write_report(build, stale, claims(build), output)
     except (InputError, OSError) as error:
         raise SystemExit(str(error)) from None
     logger.info(f"Wrote {output}.")

@@ -3,22 +3,32 @@
 import sys
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from snakemake.logging import logger
 
 from effsharp.pipeline.gpus import visible_gpus
-from effsharp.planning.build import Build
-from effsharp.planning.catalogue import CLAIMS_TABLE, STUDIES, Artifact
+from effsharp.pipeline.planning.build import Build
+from effsharp.pipeline.planning.catalogue import STUDIES, Artifact
 
 InputFunction = Callable[[Any], list[str]]
 ENTERED = "results/claims/{topic}.entered"
+REFILLED = "results/claims/{topic}.refilled"
 
 
 class Targets:
     def __init__(self, build: Build) -> None:
         self._build = build
         self._reached: set[str] = set()
+        self.claims_files = [f"{build.catalogue.claims_table}.{s}" for s in ("csv", "tex", "md")]
+        is_whole = all(Path(file).exists() for file in self.claims_files)
+        # Their marks are there, but the table that they were entered in has been deleted.
+        self._lost = {
+            topic
+            for topic in build.catalogue.topics
+            if not is_whole and Path(ENTERED.format(topic=topic)).exists()
+        }
 
     def artifacts(self, target: str) -> list[InputFunction]:
         """Those that can be built here. A function for each, so that none waits for another."""
@@ -35,10 +45,11 @@ class Targets:
         def marks(wildcards: Any) -> list[str]:
             topics = self._build.topics_of(target)
             if topics and not self._reached & self._build.catalogue.topics.keys():
-                table = f"{CLAIMS_TABLE}.csv"
+                table = self.claims_files[0]
                 logger.info(f"The verdicts go into {table}.", extra={"claims_table": table})
             self._reached |= {target, *(topic.name for topic in topics)}
-            return [file for t in topics for file in (t.verdicts, ENTERED.format(topic=t.name))]
+            files = [file for t in topics for file in (t.verdicts, ENTERED.format(topic=t.name))]
+            return files + [REFILLED.format(topic=t.name) for t in topics if t.name in self._lost]
 
         return marks
 

@@ -11,7 +11,8 @@ from support.problems import classifier, quadratic, train
 from torch import optim
 
 from effsharp import effective_sharpness
-from effsharp.curvature.preconditioners.of_optimizers import stability_threshold
+from effsharp.curvature.preconditioners.of_optimizers import Stepping
+from effsharp.monitoring.linear.account import threshold as linear_threshold
 from effsharp.optim import KFAC, SPGD, NaturalGradient
 
 # Without momentum a step is −ηP⁻¹g, which reveals a diagonal P.
@@ -99,7 +100,7 @@ def test_the_threshold_separates_decay_from_growth_on_a_quadratic(name):
     weight = problem[0].weight
     weight.data *= 1e-100
     optimizer = make([weight])
-    assert stability_threshold(optimizer) == approx(threshold)
+    assert linear_threshold(Stepping(optimizer), 1, 0) == approx(threshold)
     train(*problem, optimizer, 100)
     earlier = weight.detach().abs()
     train(*problem, optimizer, 200)
@@ -110,7 +111,7 @@ def test_adagrads_threshold_follows_its_decayed_rate():
     problem = classifier()
     optimizer = optim.Adagrad(problem[0].parameters(), lr=0.1, lr_decay=0.5)
     train(*problem, optimizer, 5)
-    assert stability_threshold(optimizer) == approx(2 / (0.1 / 3))
+    assert linear_threshold(Stepping(optimizer), 1, 0) == approx(2 / (0.1 / 3))
 
 
 def test_what_has_no_known_p_is_refused_by_name():

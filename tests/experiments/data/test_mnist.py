@@ -6,7 +6,7 @@ from effsharp.errors import InputError
 from effsharp.experiments.data import mnist
 from effsharp.experiments.specs.config import Downloads
 from effsharp.experiments.specs.data_files import DataFiles
-from effsharp.planning.download import DownloadError, download
+from effsharp.pipeline.planning.download import DownloadError, download
 
 CONTENT = made_up_digits()
 FILES = DataFiles("MNIST", "MNIST/raw", checksums(CONTENT))

@@ -12,7 +12,7 @@ from effsharp.errors import InputError
 from effsharp.experiments.loop.execution import execute
 from effsharp.experiments.loop.training import prepare
 from effsharp.experiments.specs.config import read_config
-from effsharp.planning.plan import Plan
+from effsharp.pipeline.planning.plan import Plan
 
 ROOT = Path(__file__).parents[3]
 MODELS = """

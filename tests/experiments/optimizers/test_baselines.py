@@ -10,7 +10,7 @@ from torch.nn.utils import parameters_to_vector
 from effsharp.experiments.loop.training import prepare
 from effsharp.experiments.specs.config import read_yaml
 from effsharp.experiments.specs.spec import RunSpec
-from effsharp.planning.plan import Plan
+from effsharp.pipeline.planning.plan import Plan
 
 STEPS = 4
 # Whatever its settings, one of these is what the method becomes if its curvature does nothing.

@@ -11,8 +11,8 @@ from PIL import Image
 from effsharp.errors import InputError
 from effsharp.experiments.loop.execution import execute_to_file
 from effsharp.experiments.specs.figure import FigureOptions
-from effsharp.planning.plan import Plan
-from effsharp.reporting.results import Results
+from effsharp.pipeline.planning.plan import Plan
+from effsharp.pipeline.reporting.results import Results
 from scripts.studies.figures import study as figure
 from scripts.studies.tables import study as table
 

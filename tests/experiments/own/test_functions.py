@@ -12,7 +12,7 @@ from effsharp.experiments.loop.execution import execute, execute_to_file
 from effsharp.experiments.loop.training import prepare
 from effsharp.experiments.own.functions import code_checksum
 from effsharp.experiments.specs.spec import RunSpec
-from effsharp.planning.plan import Plan
+from effsharp.pipeline.planning.plan import Plan
 
 MINE = """
 import numpy as np, torch

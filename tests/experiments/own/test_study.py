@@ -15,9 +15,9 @@ from effsharp.errors import InputError
 from effsharp.experiments.loop.execution import execute_to_file
 from effsharp.experiments.specs.config import clashes
 from effsharp.experiments.specs.spec import RunSpec
-from effsharp.planning.plan import Plan
-from effsharp.reporting.results import Results
-from effsharp.reporting.statistics import holm
+from effsharp.pipeline.planning.plan import Plan
+from effsharp.pipeline.reporting.results import Results
+from effsharp.pipeline.reporting.statistics import holm
 from scripts.studies.figures import study as figure
 from scripts.studies.tables import study as table
 

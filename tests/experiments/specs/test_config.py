@@ -7,9 +7,9 @@ import yaml
 from effsharp.errors import InputError
 from effsharp.experiments.specs import grid
 from effsharp.experiments.specs.config import read_yaml
-from effsharp.planning.catalogue import Catalogue
-from effsharp.planning.groups import group_numbers
-from effsharp.planning.plan import Plan
+from effsharp.pipeline.planning.catalogue import Catalogue
+from effsharp.pipeline.planning.groups import group_numbers
+from effsharp.pipeline.planning.plan import Plan
 
 CONFIG = Path(__file__).parents[3] / "config.yaml"
 SMALL = """

@@ -181,13 +181,6 @@ class Stepping:
             yield Block(weights, own, rates.pop())
 
 
-def stability_threshold(optimizer: Optimizer, lr: float | None = None) -> float:
-    """The λ_max(P⁻¹H) above which full batches diverge on a quadratic, with P held fixed."""
-    stepping = Stepping(optimizer)
-    rate = float(stepping.lr if lr is None else lr)
-    return stepping.limit / rate if rate else math.inf
-
-
 def uniform_inverse(optimizer: Optimizer, layout: Layout) -> float | None:
     """The c for which P⁻¹ = cI, if every weight moves at the same rate."""
     metric = Stepping(optimizer).preconditioner(layout)

@@ -38,6 +38,10 @@ class StepRule:
         if not (self.limit > 0 and self.gain > 0):
             raise ValueError(f"limit and gain must be positive, got {self.limit} and {self.gain}")
 
+    @property
+    def decays(self) -> bool:
+        return bool(self.coupled_decay or self.decay_after_p or self.decoupled_decay)
+
 
 @dataclass(frozen=True)
 class Rooted:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
@@ -53,10 +53,6 @@ class Settings(DataFile):
     @property
     def _is_typed(self) -> bool:
         return self.path.lower().endswith(TYPED)
-
-    def identity(self) -> dict[str, Any]:
-        # `use` only confirms an input. Where it keeps an index, `left_out` tells the difference.
-        return {key: value for key, value in super().identity().items() if key != "use"}
 
     def read(self, path: Path) -> Arrays:
         import numpy as np

@@ -1,5 +1,7 @@
 """K-FAC, through ASDL."""
 
+from typing import Any
+
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from effsharp.experiments.learner import BatchLearner, Learner, Loss, Network
@@ -9,14 +11,18 @@ from effsharp.experiments.optimizers._recipe import WithRecipe
 class Settings(WithRecipe):
     """`clip` caps the preconditioned gradient, before weight decay and momentum."""
 
-    study_defaults = (("bounded", True),)
     lr: PositiveFloat
     damping: PositiveFloat
     period: PositiveInt = 1
     """The factors are rebuilt at steps 0, period, 2·period, ..."""
     momentum: float = Field(default=0.0, ge=0, lt=1)
-    bounded: bool = False
-    """Keep P⁻¹ ≤ 1/γ. The paper's runs take ASDL's steps, which do not."""
+    bounded: bool = True
+    """Keep P⁻¹ ≤ 1/γ. ASDL's own steps do not."""
+
+    def identity(self) -> dict[str, Any]:
+        # Stored runs have this setting in their hash exactly if it is on.
+        others = {key: value for key, value in super().identity().items() if key != "bounded"}
+        return others | {"bounded": True} if self.bounded else others
 
     def learner(self, model: Network, loss_fn: Loss) -> Learner:
         from effsharp.experiments.loop.losses import half_squares, half_squares_mean

@@ -39,6 +39,7 @@ def probe_on(run: Run, data: Any) -> Probe:
 
 def fill_account(row: dict[str, Any], run: Run, settings: CurvatureProbe) -> Limit:
     """As `Account.fill`. A new one serves each time, so that a resumed run has the same rows."""
+    from effsharp.curvature.preconditioners.of_optimizers import Stepping
     from effsharp.monitoring.linear.account import Account
     from effsharp.monitoring.linear.training import Training
 
@@ -49,4 +50,6 @@ def fill_account(row: dict[str, Any], run: Run, settings: CurvatureProbe) -> Lim
     account = Account(probe, [learner.optimizer], settings.tol, raw_sharpness=False)
     limit = account.fill(row, Training(batch, size, summed=batch, clip_factor=factor))
     decay = learner.decay / learner.slowing()  # which the optimizer does not know of
+    if decay and not math.isnan(row["threshold"]):
+        row["threshold"] -= Stepping(learner.optimizer).limit * decay / 2 / row["clip_factor"]
     return limit._replace(rate=1 / (1 / limit.rate + decay / 2)) if limit.rate < math.inf else limit

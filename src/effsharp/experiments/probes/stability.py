@@ -19,19 +19,12 @@ if TYPE_CHECKING:
 _COLUMNS = (
     *("loss", "state", "max_stable_lr", "margin", "suspect"),
     *("blind_loss", "response", "weight_size", "noise", "noise_error", "converged"),
+    *("s_eff", "threshold", "lr"),
 )
 
 
 class Settings(CurvatureProbe):
-    revision = 2
-    implied: bool = False
-    """Set where a study gets this probe unasked. It then stays out of the run's hash."""
-    with_s_eff: bool = False
-    """Also record S_eff, its threshold after clipping, and the rate, at no further cost."""
-
-    @property
-    def is_hashed(self) -> bool:
-        return not self.implied
+    revision = 3
 
     def attach(self, run: Run, label: str) -> Observer:
         from effsharp.monitoring.assessment import BLANK_ROW, Assessor
@@ -44,8 +37,7 @@ class Settings(CurvatureProbe):
 
         def measure() -> Iterator[Row]:
             row = assessor.row(run.step, watch.window(), [], lambda row: self._limit(row, run))
-            names = _COLUMNS + ("s_eff", "threshold", "lr") * self.with_s_eff
-            yield {name: row[name] for name in names}
+            yield {name: row[name] for name in _COLUMNS}
 
         return (watch := _Watch(run, label, self, measure, self.mode == "train"))
 
@@ -57,14 +49,24 @@ class Settings(CurvatureProbe):
         spec = run.spec
         if not spec.optimizer.has_preconditioner:
             return Limit()
-        if not self.implied or spec.batch_size or getattr(spec.optimizer, "weight_decay", 0):
+        found = self._recorded(run)
+        if not found or spec.batch_size or getattr(spec.optimizer, "weight_decay", 0):
             return fill_account(row, run, self)
-        label = next(k for k, probe in spec.probes.items() if probe.name == "effective_sharpness")
-        found: Any = run.records[label][-1]
-        load = found.get("s_eff", 0) * found.get("clip_factor", 1) / found.get("threshold", 1)
-        row.update(noise=0.0, noise_error=0.0, converged=found["converged"])
+        row.update({name: found[name] for name in ("s_eff", "threshold", "converged")})
+        row.update(noise=0.0, noise_error=0.0)
+        load = row["s_eff"] / row["threshold"]
         is_fixed = not Stepping(run.learner.optimizer).is_adaptive
         return Limit.of(row["lr"] / load, row, is_fixed, is_full=True) if load > 0 else Limit()
+
+    def _recorded(self, run: Run) -> Row | None:
+        """The row of a probe that has just measured the same S_eff."""
+        own = self.model_dump(include={"samples", "mode", "tol"})
+        for label, probe in run.spec.probes.items():
+            if probe.name == "effective_sharpness" and own.items() <= dict(probe).items():
+                for row in run.records.get(label, [])[-1:]:
+                    if row["step"] == run.step and "s_eff" in row:
+                        return row
+        return None
 
 
 class _Watch(AfterUpdate):

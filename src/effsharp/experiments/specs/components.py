@@ -37,6 +37,7 @@ class Outline(Protocol):
     optimizer: Optimizer
     loss: LossName
     steps: int
+    batch_size: int | None
 
     @property
     def steps_per_epoch(self) -> int: ...
@@ -138,12 +139,6 @@ class Optimizer(Component):
     package = "optimizers"
     has_preconditioner: ClassVar[bool] = True
     """Whether the P of its step is known, so that S_eff can be measured."""
-    study_defaults: ClassVar[tuple[tuple[str, Any], ...]] = ()
-    """Settings that serve users better than the defaults do, which cannot change."""
-
-    def for_study(self) -> Self:
-        unset = {k: v for k, v in self.study_defaults if k not in self.model_fields_set}
-        return self.model_copy(update=unset)
 
     def build(self, model: Network, loss_fn: Loss, steps: int) -> Learner:
         raise NotImplementedError
@@ -154,9 +149,9 @@ class Probe(Component):
 
     package = "probes"
 
-    @property
-    def is_hashed(self) -> bool:
-        return True
+    def identity_in(self, spec: Outline) -> dict[str, Any]:
+        """Its `identity`, whose revision may be raised for some runs alone."""
+        return self.identity()
 
     def needs(self) -> tuple[str, ...]:
         """The labels of the run's other probes that this one uses."""

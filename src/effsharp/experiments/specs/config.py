@@ -1,7 +1,7 @@
 """The schema of `config.yaml`, and reading it."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -51,6 +51,7 @@ def _plain_name(name: str) -> str:
 Name = Annotated[str, AfterValidator(_plain_name)]
 Part = Annotated[dict[str, Any] | None, BeforeValidator(_named)]
 _SOME = (BeforeValidator(as_list), AfterValidator(_distinct), Field(min_length=1))
+_OR_EMPTY = BeforeValidator(lambda section: {} if section is None else section)
 
 
 class Problem(Schema):
@@ -141,8 +142,8 @@ class Downloads(Schema):
 class Config(Schema):
     """`parse_config` checks each entry of a section apart, so that an error suggests its keys."""
 
-    problems: dict[Name, SkipValidation[Problem]] = Field(default_factory=dict)
-    experiments: dict[Name, SkipValidation[Experiment]]
+    problems: Annotated[dict[Name, SkipValidation[Problem]], _OR_EMPTY] = Field(default={})
+    experiments: Annotated[dict[Name, SkipValidation[Experiment]], _OR_EMPTY] = Field(default={})
     downloads: SkipValidation[Downloads] = Field(default_factory=dict)  # type: ignore[assignment]
     cuda: bool = False
     """Whether CUDA jobs may be scheduled. The `gpu` and `slurm` profiles set it."""
@@ -209,18 +210,3 @@ def merged(base: Any, changes: Any) -> Any:
     if not (isinstance(base, Mapping) and isinstance(changes, Mapping)):
         return changes
     return {**base, **{key: merged(base.get(key), value) for key, value in changes.items()}}
-
-
-def clashes(paths: Iterable[str | Path]) -> Iterator[str]:
-    """Warnings of whole experiments in later config files that earlier ones would swallow."""
-    defined: dict[str, str | Path] = {}
-    for path in paths:
-        content = read_yaml(path)
-        experiments = content.get("experiments") if isinstance(content, Mapping) else None
-        for name, keys in experiments.items() if isinstance(experiments, Mapping) else ():
-            is_whole = isinstance(keys, Mapping) and {"methods", "seeds"} <= keys.keys()
-            if defined.setdefault(name, path) != path and is_whole:
-                yield (
-                    f"{Path(defined[name]).name} has an experiment {name!r} too, and "
-                    f"{Path(path).name} changes that one. For a study of your own, rename it."
-                )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -34,7 +34,8 @@ class PlannedRun:
 
     def entry(self, path: str | None = None) -> dict[str, Any]:
         """The run as plain data, as a script's manifest lists it."""
-        names = {"problem": self.problem, "method": self.method}
+        # A paper's problem has a suffix where one of a user's has taken its name.
+        names = {"problem": self.problem.partition(".")[0], "method": self.method}
         return {**names, "path": path or self.path, "spec": self.spec.to_dict()}
 
 
@@ -67,15 +68,15 @@ class _Cell:
             yield PlannedRun(self.problem, self.method, spec, self.resources, self.candidate)
 
 
-def expand(config: Config, studies: Collection[str] = ()) -> dict[str, list[PlannedRun]]:
-    """The runs of every experiment. Raises `InputError` for any setting that is not allowed.
-
-    `studies` names the experiments that are a user's own.
-    """
+def expand(config: Config) -> dict[str, list[PlannedRun]]:
+    """The runs of every experiment. Raises `InputError` for any setting that is not allowed."""
     problems = {name: _tasks(p, f"problems.{name}") for name, p in config.problems.items()}
     planned: dict[str, list[PlannedRun]] = {}
     count = 0
-    for name, experiment in config.experiments.items():
+    # Those that select come last, so that a paper's can select from a study.
+    for name, experiment in sorted(
+        config.experiments.items(), key=lambda e: bool(e[1].selects_from())
+    ):
         where = f"experiments.{name}"
         for problem in experiment.problems:
             if problem not in problems:
@@ -85,11 +86,11 @@ def expand(config: Config, studies: Collection[str] = ()) -> dict[str, list[Plan
         }
         cells = []
         # Counted before they are made, so that a grid beyond the limit is refused at once.
-        for cell in _cells(experiment, tasks, planned, where, name in studies):
+        for cell in _cells(experiment, tasks, planned, where):
             require_within_limit(count := count + len(cell), where)
             cells.append(cell)
         planned[name] = [run for cell in cells for run in cell.runs(where)]
-    return planned
+    return {name: planned[name] for name in config.experiments}
 
 
 def _tasks(problem: Problem, where: str) -> list[dict[str, Any]]:
@@ -105,7 +106,6 @@ def _cells(
     problems: Mapping[str, list[dict[str, Any]]],
     earlier: Mapping[str, list[PlannedRun]],
     where: str,
-    is_study: bool,
 ) -> Iterator[_Cell]:
     probes = _probes_by_method(experiment, where)
     resources = validate(Resources, experiment.resources, f"{where}.resources")
@@ -125,11 +125,9 @@ def _cells(
             at = f"{where}.methods.{method}"
             for settings, candidate in _candidates(given, method, run, contest, earlier, at):
                 optimizers = variants(Optimizer, settings, at, method)
-                if is_study:
-                    optimizers = [optimizer.for_study() for optimizer in optimizers]
                 own = probes[method] | _default_probes(experiment, probes, steps, optimizers[0])
-                if not experiment.problems:
-                    own |= _implied_stability(own, optimizers[0])
+                if not experiment.problems and "stability" not in experiment.probes:
+                    own |= _stability_beside(own, optimizers[0])
                 seeds, probed = experiment.seeds, run | {"probes": own}
                 yield _Cell(problem, method, probed, optimizers, seeds, resources, candidate)
 
@@ -151,14 +149,14 @@ def _default_probes(
     return {name: parse(Probe, own, name, name) for name, own in settings.items()}
 
 
-def _implied_stability(probes: Mapping[str, Probe], optimizer: Optimizer) -> dict[str, Probe]:
+def _stability_beside(probes: Mapping[str, Probe], optimizer: Optimizer) -> dict[str, Probe]:
     """Beside S_eff, or beside the sharpness of an optimizer that has none."""
     by_name = {probe.name: probe for probe in reversed([*probes.values()])}
     beside = "effective_sharpness" if optimizer.has_preconditioner else "sharpness"
-    if beside not in by_name or "stability" in {*by_name, *probes}:
+    if beside not in by_name or "stability" in by_name:
         return {}
     settings = by_name[beside].model_dump(exclude={"raw", "name"})
-    return {"stability": parse(Probe, settings | {"implied": True}, "stability", "stability")}
+    return {"stability": parse(Probe, settings, "stability", "stability")}
 
 
 def _candidates(

@@ -1,10 +1,10 @@
-"""Finding a part by name: the modules of a package are its registry."""
+"""Finding a part by name: each is a module, in our package of its kind or in a paper's."""
 
 import importlib
-import pkgutil
 import re
 from collections.abc import Mapping
 from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from effsharp.errors import InputError
@@ -17,10 +17,18 @@ _READERS = {"csv": r"(?i)\.((csv|tsv|txt)(\.gz)?|xlsx|parquet)$", "npz": r"(?i)\
 
 
 @cache
-def available(kind: type[Component]) -> tuple[str, ...]:
-    package = importlib.import_module(f"effsharp.experiments.{kind.package}")
-    names = (module.name for module in pkgutil.iter_modules(package.__path__))
-    return tuple(name for name in names if not name.startswith("_"))  # those are the parts' helpers
+def available(kind: type[Component]) -> dict[str, str]:
+    """The module of each part, by its name. Nothing is imported to find them."""
+    root = Path(__file__).parents[2]
+    files = [
+        *root.glob(f"experiments/{kind.package}/*.py"),
+        *root.glob(f"papers/*/{kind.package}/*.py"),
+    ]
+    return {
+        file.stem: ".".join(file.relative_to(root.parent).with_suffix("").parts)
+        for file in sorted(files, key=lambda file: file.stem)
+        if not file.stem.startswith("_")  # those are the parts' helpers
+    }
 
 
 def parse(kind: type[C], settings: object, where: str, name: str | None = None) -> C:
@@ -53,5 +61,5 @@ def resolve(
         others = "FILE.py:FUNCTION" + ", FILE.csv, .xlsx, .parquet or .npz" * (kind is Data)
         fault = unknown(kind.__name__.lower(), name, available(kind))
         raise InputError(f"{where}: {fault} Your own is {others}.")
-    module = importlib.import_module(f"effsharp.experiments.{kind.package}.{name}")
+    module = importlib.import_module(available(kind)[str(name)])
     return cast(type[C], module.Settings), values

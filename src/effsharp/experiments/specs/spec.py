@@ -138,7 +138,7 @@ class RunSpec(Schema):
             "revision": LOOP_REVISION,
             **{key: getattr(self, key).identity() for key in _PARTS},
             **self.model_dump(mode="json", exclude={*_PARTS, "probes"}, exclude_defaults=True),
-            "probes": {label: p.identity() for label, p in self.probes.items() if p.is_hashed},
+            "probes": {label: p.identity_in(self) for label, p in self.probes.items()},
         }
         return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:10]
 

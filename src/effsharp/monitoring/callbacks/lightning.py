@@ -5,10 +5,9 @@ import math
 from collections.abc import Mapping
 from contextlib import ExitStack
 from functools import partial
-from importlib import import_module
-from importlib.util import find_spec
 from typing import Any
 
+from lightning.pytorch import Callback
 from torch import Tensor
 from torch.optim.lr_scheduler import LRScheduler
 
@@ -17,14 +16,11 @@ from effsharp.curvature.products.borrowing.kernels import shadow
 from effsharp.monitoring.callbacks.attachment import PREFIX, Attachment
 from effsharp.monitoring.signs.history import Row
 
-# Lightning comes under two names, and each one's trainer takes only its own callbacks.
-_PACKAGES = [p for p in ("lightning.pytorch", "pytorch_lightning") if find_spec(p.split(".")[0])]
-CALLBACKS: Any = [import_module(name).Callback for name in _PACKAGES or ["lightning.pytorch"]]
 _TAKE_TEXT = ("CSVLogger", "WandbLogger")
 _UNKNOWN_LENGTH = 200
 
 
-class LightningMonitor(Attachment, *CALLBACKS):  # type: ignore[misc]
+class LightningMonitor(Attachment, Callback):
     """`Trainer(callbacks=[LightningMonitor()])` monitors the module's `training_step`."""
 
     _loaded: Mapping[str, Any] | None = None

@@ -10,12 +10,13 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import torch
 import torch.distributed as dist
+from lightning.pytorch import Callback
+from lightning.pytorch.loggers.logger import DummyLogger
 from torch import Tensor, nn
 
 from effsharp.curvature.products.batches import Data
@@ -25,7 +26,6 @@ from effsharp.curvature.products.borrowing.kernels import override, shadow
 from effsharp.curvature.products.losses import Loss
 from effsharp.curvature.ranks import Ranks
 from effsharp.monitoring.callbacks.lightning import (
-    CALLBACKS,
     prepared,
     step_loss,
     steps_itself,
@@ -64,7 +64,7 @@ def find_lightning_lr(
         # A strategy may spawn processes, from which only files come back.
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         override(stack, trainer, "callbacks", [_Finder(folder, validation, budget, seed)])
-        override(stack, trainer, "loggers", [_dummy_logger(trainer)] if trainer.loggers else [])
+        override(stack, trainer, "loggers", [DummyLogger()] if trainer.loggers else [])
         if hasattr(launcher := trainer.strategy.launcher, "_already_fit"):  # which spawns once
             override(stack, launcher, "_already_fit", False)
         override(stack, trainer, "num_sanity_val_steps", 0)
@@ -87,7 +87,7 @@ def find_lightning_lr(
 
 
 @dataclass(eq=False)
-class _Finder(*CALLBACKS):  # type: ignore[misc]
+class _Finder(Callback):
     folder: Path
     validation: Data | None
     budget: int | None
@@ -147,9 +147,7 @@ def _require_support(trainer: Any, module: Any) -> None:
             f"find_lightning_lr cannot repeat what a {name} does to the run. Use a trainer without "
             "it, and set up the stage whose rate you want."
         )
-    is_lightnings = module.optimizer_step.__module__.startswith(
-        ("lightning.", "pytorch_lightning.")
-    )
+    is_lightnings = module.optimizer_step.__module__.startswith("lightning.")
     if steps_itself(module) or not is_lightnings:
         raise ValueError(
             "find_lightning_lr cannot repeat a module that steps its optimizers or draws its "
@@ -165,11 +163,6 @@ def _keep(stack: ExitStack, module: nn.Module) -> None:
         if not nn.parameter.is_lazy(p):
             override(stack, p, "requires_grad", p.requires_grad)
             override(stack, p, "data", p.data)
-
-
-def _dummy_logger(trainer: Any) -> Any:
-    package = type(trainer.fit_loop).__module__.split(".loops")[0]
-    return import_module(f"{package}.loggers.logger").DummyLogger()
 
 
 def _read(trainer: Any, batch: Any) -> Any:

@@ -153,8 +153,7 @@ class Account:
         )
         if objective.loss.is_sum and math.isnan(training.summed) and not is_full:
             return Limit()
-        room = 1 / stepping.lr - decay.decoupled / 2 if stepping.lr else math.inf
-        row["threshold"] = stepping.limit * room / clip
+        row["threshold"] = threshold(stepping, clip, decay.decoupled)
         rate = _largest_rate(stepping, clip * s_eff, decay.decoupled)
         return Limit() if shortness < 0.5 else Limit.of(rate, row, is_fixed, is_full)
 
@@ -209,6 +208,11 @@ class Account:
             pair.value, pair.error, pair.converged, pencil.products, objective.samples
         )
         return estimate, {layer: abs(part) / total for layer, part in sums.items()}
+
+
+def threshold(stepping: Stepping, clip: float, decay: float) -> float:
+    """limit · (1/η − w/2)/c: the S_eff at which the present rate is η_max."""
+    return stepping.limit * (1 / stepping.lr - decay / 2) / clip if stepping.lr else math.inf
 
 
 def _largest_rate(stepping: Stepping, load: float, decay: float) -> float:

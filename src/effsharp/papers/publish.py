@@ -1,0 +1,62 @@
+"""Writing the snapshot of figures, tables, claims and findings that the docs show."""
+
+import logging
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from effsharp.files import atomic_writer, write_text
+from effsharp.papers.findings import render
+from effsharp.pipeline.reporting.results import MissingRunsError
+
+GALLERY = Path("docs/gallery.md")
+_MARKED = {Path("README.md"): "headlines.md", Path("docs/sgn.md"): "sgn.md"}
+_MARKS = re.compile(r"(?<=<!-- findings -->\n).*(?=<!-- /findings -->)", re.DOTALL)
+_ORIGIN = "`snakemake publish` writes this page from the result files."
+AUTHORS_CODE = (
+    "What is said here of how the effective-sharpness paper got its numbers refers to its authors' "
+    "code: GitHub 990aa/sbesfpgd, commit bc1979de798c."
+)
+
+
+def publish(captions: Mapping[str, str], tables: Sequence[str], templates: str) -> None:
+    """`captions` has each figure's caption. What is not built here keeps its old text."""
+    _write_gallery(captions, tables)
+    claims = _read(Path("paper_tables/claims.md"))
+    write_text(GALLERY.with_name("claims.md"), f"# Claims\n\n{_ORIGIN}\n\n{claims}\n")
+    _fill(GALLERY.with_name("findings.md"), Path(templates, "findings.md"))
+    for page, template in _MARKED.items():
+        if page.exists():
+            _fill(page, Path(templates, template), between_marks=True)
+
+
+def _fill(page: Path, template: Path, between_marks: bool = False) -> None:
+    try:
+        text = render(template)
+    except MissingRunsError as error:
+        logging.getLogger("effsharp").warning("%s is left as it is: %s.", page, error)
+    else:
+        write_text(page, _MARKS.sub(lambda _: text, _read(page)) + "\n" if between_marks else text)
+
+
+def _write_gallery(captions: Mapping[str, str], tables: Sequence[str]) -> None:
+    old = _read(GALLERY) if GALLERY.exists() else ""
+    sections = dict(re.findall(r"^## (\w+)\n\n(.*?)\s*(?=^## |\Z)", old, re.MULTILINE | re.DOTALL))
+    names = dict.fromkeys([*captions, *tables])
+    for name in names:
+        parts = []
+        image, table = Path(f"figures/{name}.png"), Path(f"paper_tables/{name}.md")
+        if name in captions and image.exists():
+            with atomic_writer(GALLERY.parent / image) as stream:
+                stream.write(image.read_bytes())
+            parts += [f"![{name}]({image})", captions[name]]
+        if name in tables and table.exists():
+            parts.append(_read(table))
+        if parts:
+            sections[name] = "\n\n".join(parts)
+    shown = [f"## {name}\n\n{sections[name]}" for name in names if name in sections]
+    write_text(GALLERY, "\n\n".join([f"# Gallery\n\n{_ORIGIN}", AUTHORS_CODE, *shown]) + "\n")
+
+
+def _read(path: Path) -> str:
+    return path.read_text(encoding="utf-8").strip()

@@ -1,0 +1,1 @@
+"""What only the stochastic Gauss–Newton paper uses."""

@@ -1,0 +1,74 @@
+import pandas as pd
+import pytest
+
+from effsharp.papers.publish import publish
+from scripts.extensions.phase import CRITERIA, converged, still_falling
+
+
+@pytest.fixture
+def docs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "paper_tables").mkdir()
+    for name, content in {
+        "paper_tables/claims.md": "claims",
+        "paper_tables/speed.md": "a table",
+        "paper_tables/speed.csv": "method,loss\ngd,0.12345\nadam,2e-7\n",
+        "findings.md": "From {{ table('speed').loss | span }}.\n",
+        "headlines.md": "GD ends at {{ table('speed', method='gd').loss | n(3) }}.\n",
+        "README.md": "Above\n<!-- findings -->\nold\n<!-- /findings -->\nBelow\n",
+    }.items():
+        (tmp_path / name).write_text(content)
+    publish({}, ["speed"], ".")
+    return tmp_path
+
+
+def test_numbers_in_the_docs_come_from_the_tables(docs):
+    assert (docs / "docs/findings.md").read_text() == "From 2e-7 to 0.12.\n"
+    expected = "Above\n<!-- findings -->\nGD ends at 0.123.\n<!-- /findings -->\nBelow\n"
+    assert (docs / "README.md").read_text() == expected
+
+
+def test_each_page_is_filled_whatever_the_others_lack(docs):
+    (docs / "docs/sgn.md").write_text("Text\n<!-- findings -->\n<!-- /findings -->\n")
+    (docs / "sgn.md").write_text("{{ figure('curve') | slope | n }}\n")
+    (docs / "figures").mkdir()
+    (docs / "figures/curve.csv").write_text("x,mean\n1,3\n10,300\n")
+    (docs / "paper_tables/speed.csv").unlink()
+    publish({}, [], ".")
+    assert "-->\n2\n<!--" in (docs / "docs/sgn.md").read_text()
+
+
+def test_what_is_not_built_keeps_its_published_text(docs, caplog):
+    before = {path: path.read_text() for path in docs.glob("docs/*.md")}
+    for path in docs.glob("paper_tables/speed.*"):
+        path.unlink()
+    publish({}, ["speed"], ".")
+    assert {path: path.read_text() for path in before} == before
+    assert "a table" in before[docs / "docs/gallery.md"]
+    assert "speed.csv is not built" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("losses", "has_converged", "is_slow"),
+    [
+        ([1, 0.9, 0.8, 0.7], False, True),
+        ([1, 5, 1e-6, 1e-5], True, False),
+        ([1, 0.1, 0.01, 0.02], False, False),
+        ([1, 9, 8, 7], False, False),
+        ([1, 1e-9, float("inf"), float("inf")], False, False),
+    ],
+)
+def test_what_counts_as_convergence(losses, has_converged, is_slow):
+    assert converged(pd.Series(losses)) == has_converged
+    assert still_falling(pd.Series(losses)) == is_slow
+
+
+def test_a_fitted_limit_never_sees_the_seed_that_it_judges():
+    runs = pd.DataFrame({"lr": [1, 3, 5] * 3, "damping": 1, "seed": [0] * 3 + [1] * 3 + [2] * 3})
+    runs["problem"] = "one"
+    runs["converges"] = [True, True, False] * 2 + [True, False, False]
+    assert CRITERIA["ratio_fitted"].approves(runs)[6:].tolist() == [True, True, False]
+    assert CRITERIA["ratio"].approves(runs)[:3].tolist() == [True, False, False]
+    both = pd.concat([runs, runs.assign(problem="other", converges=False)], ignore_index=True)
+    assert CRITERIA["ratio_transferred"].approves(both).sum() == 6
+    assert not CRITERIA["ratio_transferred"].approves(both)[:9].any()
