@@ -3,12 +3,15 @@ TARGET ?=
 BIN := .venv/bin
 READY := .venv/installed
 
-.PHONY: run test lint install
+.PHONY: run test test-all lint install
 
 run: $(READY)
 	$(BIN)/snakemake $(TARGET)
 
 test: $(READY)
+	$(BIN)/pytest -n 2 --dist loadgroup -m "not slow"
+
+test-all: $(READY)
 	$(BIN)/pytest -n 2 --dist loadgroup
 
 lint: $(READY)

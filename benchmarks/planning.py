@@ -19,9 +19,10 @@ from effsharp.pipeline.planning.plan import Plan
 def measure(factor: int, folder: Path) -> str:
     initialise(folder)
     config = read_yaml(folder / "config.yaml")
-    for name, experiment in config["experiments"].items():
-        seeds = [seed + 1000 * copy for copy in range(factor) for seed in experiment["seeds"]]
-        config["experiments"][name] = experiment | {"seeds": seeds}
+    config["experiments"] = {
+        name: {"seeds": [seed + 1000 * copy for copy in range(factor) for seed in own.seeds]}
+        for name, own in Plan(config).config.experiments.items()
+    }
     (folder / "config.yaml").write_text(yaml.dump(config, sort_keys=False))
     command = [sys.executable, "-m", "snakemake", "--dry-run"]
     with (folder / "plan.txt").open("w") as output:

@@ -4,7 +4,9 @@ python benchmarks/tables.py
 """
 
 import gzip
+import statistics
 import tempfile
+import timeit
 import zipfile
 from collections.abc import Callable
 from functools import partial
@@ -19,7 +21,7 @@ from effsharp.experiments.data.csv import Settings
 from effsharp.experiments.specs.axes import variants
 from effsharp.experiments.specs.components import Data
 
-ROWS, COLUMNS = (10_000, 100_000), 20
+ROWS, COLUMNS = (20_000, 200_000), 20
 WRITERS: dict[str, Callable[[pd.DataFrame, Path], object]] = {
     "csv": pd.DataFrame.to_csv,
     "csv.gz": pd.DataFrame.to_csv,
@@ -40,12 +42,20 @@ def growth(folder: Path) -> None:
     header("Format", "Rows", "File MB", "CPU s", "Added peak MB")
     for suffix, write in WRITERS.items():
         # The first size only loads the modules.
-        for rows in (10, *ROWS):
+        for rows in (10, *ROWS[: 1 if suffix == "xlsx" else None]):
             write(table(rows), path := folder / f"{rows}.{suffix}")
             before = reset_peak_memory()
             seconds, _ = timed(partial(read, path))
             if rows in ROWS:
                 row(suffix, rows, path.stat().st_size / 1e6, seconds, peak_memory() - before)
+
+
+def beside_pandas(folder: Path) -> None:
+    path, part = folder / f"{ROWS[-1]}.parquet", Settings(path="t.parquet", target=("c0",))
+    readers = partial(part.read, path), partial(pd.read_parquet, path)
+    rounds = [[timeit.timeit(reader, number=1) for reader in readers] for _ in range(21)]
+    header("Parquet, median s", "pandas")
+    row(*map(statistics.median, zip(*rounds, strict=True)))
 
 
 def write_oversized(folder: Path) -> None:
@@ -69,6 +79,7 @@ def refusal(path: Path) -> str:
 def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         growth(folder := Path(name))
+        beside_pandas(folder)
         write_oversized(folder)
         header("File", "File MB", "CPU s", "Message")
         for path in sorted(folder.glob("large.*")):

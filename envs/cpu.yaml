@@ -27,6 +27,7 @@ dependencies:
   - pip
   - pip: # conda-forge has none of these
       - asdfghjkl==0.1a5
+      - clevercsv>=0.8
       - pytorch-optimizer>=4.1
       - snakemake>=9.27,<10
       - snakemake-executor-plugin-slurm>=2.8

@@ -4,6 +4,8 @@ import pytest
 import torch
 from hypothesis import settings
 
+from effsharp.pipeline.planning.listing import Listing
+
 LIBRARY = ("curvature", "optim", "monitoring")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
@@ -21,6 +23,13 @@ def pytest_collection_modifyitems(items):
 def one_thread_and_one_seed():
     torch.set_num_threads(1)
     torch.manual_seed(0)
+
+
+@pytest.fixture
+def without_papers(monkeypatch):
+    """Plan a config's own studies alone, which saves a second each time."""
+    empty = Listing(papers={}, sections={}, quick=[], from_config=[])
+    monkeypatch.setattr("effsharp.pipeline.planning.plan.read_listing", lambda: empty)
 
 
 @pytest.fixture

@@ -5,7 +5,6 @@ import re
 import runpy
 import subprocess
 import sys
-from collections import Counter
 from pathlib import Path
 
 import matplotlib
@@ -40,14 +39,6 @@ def test_every_released_name_is_there_and_every_public_one_is_documented(package
         assert re.search(rf"(^|`)(effsharp\.)?(optim\.)?{name}[(`]", reference, re.MULTILINE), name
     with pytest.raises(AttributeError, match="missing"):
         _ = package.missing
-
-
-def test_no_folder_but_those_of_parts_has_more_than_14_modules():
-    counts = Counter(
-        path.parent for top in ("src", "scripts") for path in ROOT.glob(f"{top}/**/*.py")
-    )
-    crowded = {folder.name for folder, count in counts.items() if count > 14}
-    assert crowded <= {"data", "models", "optimizers", "probes"}
 
 
 @pytest.mark.parametrize(

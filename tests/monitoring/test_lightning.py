@@ -7,7 +7,6 @@ import lightning
 import numpy as np
 import pandas as pd
 import pytest
-import pytorch_lightning
 import torch
 import torchmetrics
 from lightning.pytorch.callbacks import ModelCheckpoint
@@ -246,14 +245,6 @@ def test_without_arguments_the_state_is_printed_and_loggers_get_numbers(precisio
 def test_a_lazy_layer():
     fit(Module(nn.LazyLinear(3)), callback := LightningMonitor())
     assert callback.monitor.rows[0]["state"] == "healthy"
-
-
-def test_the_package_under_its_older_name():
-    class Older(Steps, pytorch_lightning.LightningModule):
-        pass
-
-    fit(Older(), callback := LightningMonitor(), package=pytorch_lightning)
-    assert callback.monitor.to_frame().step.tolist() == [0, 2, 4]
 
 
 def test_manual_optimization_needs_a_loss():

@@ -48,7 +48,10 @@ def verdicts(tmp_path):
                 write_result(made_up(run, source), path := str(tmp_path / run.path))
                 entry = run.entry() | {"path": None if run.method in missing else path}
                 manifest.setdefault(experiment, []).append(entry)
-        claims, output = str(REPOSITORY / "workflow/claims/cifar.yaml"), str(tmp_path / "out.csv")
+        claims, output = (
+            str(REPOSITORY / "workflow/papers/sharpness/claims/cifar.yaml"),
+            str(tmp_path / "out.csv"),
+        )
         check(claims, "scripts.cifar.claims.cifar", manifest, "", output)
         return read_verdicts(output).set_index("id")
 

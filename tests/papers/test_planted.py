@@ -11,12 +11,13 @@ from effsharp.errors import InputError
 from effsharp.experiments.result_file import write_result
 from effsharp.experiments.specs.config import read_yaml
 from effsharp.papers.claims.causes import ROUNDING, UNKNOWN, read_causes
-from effsharp.papers.claims.checking import COLUMNS, check
+from effsharp.papers.claims.checking import check
 from effsharp.papers.claims.table import merge, read_verdicts
-from effsharp.pipeline.planning.catalogue import PAPERS, Topic, causes_file
+from effsharp.pipeline.planning.catalogue import Topic
 
 SCRIPT = "def values(results):\n    return results.records('study', 'planted')['value']\n"
 CAUSE = {"title": "A misprint", "explanation": "Two digits are swapped."}
+TOPIC = "claims/topic.yaml"
 VERDICTS = "results/claims/topic.csv"
 
 
@@ -30,8 +31,8 @@ def checked(result, tmp_path, monkeypatch):
     (tmp_path / "planted_topic.py").write_text(SCRIPT)
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.chdir(tmp_path)
-    Path("causes").mkdir()
-    Path("causes/sharpness.yaml").write_text(yaml.dump({"causes": {"misprint": CAUSE}}))
+    Path("claims").mkdir()
+    Path("causes.yaml").write_text(yaml.dump({"causes": {"misprint": CAUSE}}))
 
     def rows(claims, values, reruns=(), source="original", seed=0, obstacle=""):
         """Rerun k multiplies the values by `reruns[k]`, which repeats."""
@@ -48,8 +49,8 @@ def checked(result, tmp_path, monkeypatch):
         common = {"location": "§1", "claim": "A value", "measure": "values", "reruns": bool(reruns)}
         topic = {"paper": "sharpness", "data": "original", "settings": {"study": [{"seed": seed}]}}
         topic["claims"] = {key: common | claim for key, claim in claims.items()}
-        Path("topic.yaml").write_text(yaml.dump(topic, sort_keys=False))
-        check("topic.yaml", "planted_topic", {"study": [entry]}, obstacle, VERDICTS)
+        Path(TOPIC).write_text(yaml.dump(topic, sort_keys=False))
+        check(TOPIC, "planted_topic", {"study": [entry]}, obstacle, VERDICTS)
         return read_verdicts(VERDICTS)
 
     return rows
@@ -146,14 +147,12 @@ def test_a_cause_is_shown_only_beside_a_difference_and_is_never_made_up(row):
 
 def merged():
     Path(".snakemake").mkdir(exist_ok=True)
-    merge([Topic("topic", [], "paper", "planted_topic")], "claims")
+    merge([Topic("topic", [], "paper", "planted_topic", TOPIC, False)], "claims")
     return read_verdicts("claims.csv"), Path("claims.md").read_text()
 
 
 def test_the_page_opens_with_the_causes_and_counts_no_check_of_our_own(checked, monkeypatch):
-    monkeypatch.setattr(
-        "effsharp.papers.claims.table.causes_file", lambda _: "causes/sharpness.yaml"
-    )
+    monkeypatch.setattr("effsharp.papers.claims.table.paper_file", lambda *_: "causes.yaml")
     wrong = {"printed": "3.0", "cause": "misprint"}
     claims = {"a": {"printed": "3.0"}, "b": wrong, "c": wrong, "d": wrong | {"own": True}}
     checked(claims | {"e": {"printed": "2.0", "own": True}}, [2])
@@ -169,16 +168,10 @@ def test_the_page_opens_with_the_causes_and_counts_no_check_of_our_own(checked, 
     assert "| reproduced (own check) |" in page
 
 
-def test_verdicts_of_an_older_release_still_merge(checked):
-    rows = checked({"a": {"printed": "2.0"}, "b": {"printed": "3.0"}}, [2])
-    rows[COLUMNS[: COLUMNS.index("cause")]].to_csv(VERDICTS, index=False)
-    assert merged()[0].equals(rows)
-
-
-@pytest.mark.parametrize("paper", PAPERS)
+@pytest.mark.parametrize("paper", ["sharpness", "sgn"])
 def test_each_cause_is_defined_once_and_used(paper):
-    topics = map(read_yaml, (REPOSITORY / "workflow/claims").glob("*.yaml"))
-    named = {c.get("cause") for t in topics if t["paper"] == paper for c in t["claims"].values()}
-    causes = read_causes(REPOSITORY / causes_file(paper))
+    topics = map(read_yaml, REPOSITORY.glob(f"workflow/papers/{paper}/claims/*.yaml"))
+    named = {c.get("cause") for t in topics for c in t["claims"].values()}
+    causes = read_causes(REPOSITORY / f"workflow/papers/{paper}/causes.yaml")
     assert named - {None} == causes.keys()
     assert len({cause.title for cause in causes.values()}) == len(causes)

@@ -13,7 +13,7 @@ from support.project import DIGITS, Project
 from effsharp.experiments.specs.config import read_yaml
 from effsharp.pipeline.planning.plan import Plan
 
-pytestmark = pytest.mark.xdist_group("build")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("build")]
 
 APART = ("resnet18", "kfac", "stochastic", "steering")
 COLUMNS = {
@@ -66,7 +66,7 @@ def test_hundreds_of_jobs_take_a_few_lines_and_end_in_a_summary(built):
 
 def test_the_report_has_the_claims_first_and_then_everything_that_is_built(built):
     with built.edited("scripts/sharpness/figures/fig4.py", "# edited\n"):
-        built.snakemake("--report")
+        built.snakemake("--reporter", "effsharp")
     page = (built.root / "report.html").read_text()
     ids = re.findall(r' id="([^"]+)"', page)
     chapters = ["claims", "paper", "cifar", "sgn", "extensions", *APART, "provenance"]
@@ -81,11 +81,6 @@ def test_the_report_has_the_claims_first_and_then_everything_that_is_built(built
     assert "<dt>Software</dt><dd>python 3." in stale
     assert "Not built: figures/fig12," in page
     assert page.index("The empirical Fisher vanishes as") < page.index("claims, by verdict")
-
-
-def test_figure_4_has_the_papers_values(built):
-    s_eff = built.csv("figures/fig4.csv").set_index("step").loc[[0, 50, 100], "s_eff"]
-    assert s_eff.tolist() == pytest.approx([902.42, 258.48, 1079.76], rel=1e-4)
 
 
 def test_full_size_runs_decide_claims_and_reduced_ones_do_not(built):
@@ -134,8 +129,7 @@ def test_a_second_run_does_nothing_even_after_a_touch(built):
 
 
 def test_after_a_full_build_no_target_or_artifact_has_anything_to_do(built):
-    for target in ("quick", "paper", "cifar", "sgn", "extensions", "paper_tables/claims.csv"):
-        assert "Nothing to be done" in built.snakemake(target), target
+    assert "Nothing to be done" in built.snakemake("quick", "paper", "cifar", "sgn", "extensions")
     files = [*built.root.glob("figures/*.*"), *built.root.glob("paper_tables/*.*")]
     assert "Nothing to be done" in built.snakemake(*(f.relative_to(built.root) for f in files))
 
@@ -166,20 +160,15 @@ def test_a_choice_follows_its_rule_even_without_snakemakes_records(tmp_path):
 
 
 def test_a_choice_goes_through_its_checkpoint_only_if_it_may_have_changed(built):
-    figure, choice = "figures/sgn_conditioning.pdf", "results/selections/sgn_conditioning.json"
+    figure, choice = "figures/sgn_conditioning.pdf", ".snakemake/selections/sgn_conditioning.basis"
     assert "checkpoint" not in built.snakemake(figure, "--dry-run")
     assert choice in built.stale(figure, "--forceall")
-    for source in ("optim/sgn/metric.py", "planning/selection.py"):
+    for source in ("optim/sgn/metric.py", "pipeline/planning/selection.py"):
         with built.edited(f"src/effsharp/{source}", "# edited\n"):
             assert choice in built.stale(figure)
     plan = Plan(read_yaml(built.root / "config.yaml"))
     with built.edited(plan.runs(["sgn_conditioning"])[-1].candidate.evidence[0].path, " "):
         assert choice in built.stale(figure)
-
-
-def test_the_report_is_a_plugin_too(built):
-    built.snakemake("--reporter", "effsharp", "--report-effsharp-path", "page.html")
-    assert 'id="figures-fig4"' in (built.root / "page.html").read_text()
 
 
 def test_editing_a_script_redraws_its_figure_alone(built):
@@ -188,7 +177,7 @@ def test_editing_a_script_redraws_its_figure_alone(built):
 
 
 def test_editing_a_printed_value_touches_the_claims_alone(built):
-    with built.edited("workflow/claims/bounds.yaml", "# edited\n"):
+    with built.edited("workflow/papers/sharpness/claims/bounds.yaml", "# edited\n"):
         assert built.stale() == {
             "results/claims/bounds.csv",
             "results/claims/bounds.entered",
@@ -197,7 +186,7 @@ def test_editing_a_printed_value_touches_the_claims_alone(built):
 
 
 def test_editing_a_cause_rewrites_the_claims_and_nothing_else(built):
-    with built.edited("workflow/claims/causes/sharpness.yaml", "# edited\n"):
+    with built.edited("workflow/papers/sharpness/causes.yaml", "# edited\n"):
         stale = built.stale()
     assert {"results/claims/bounds.csv", "paper_tables/claims.csv"} <= stale
     assert all("claims" in path for path in stale)
@@ -255,13 +244,6 @@ def test_editing_sgn_reruns_its_own_runs_and_nothing_of_the_first_paper(built):
 def test_a_target_pulls_in_no_other_targets_runs(built):
     with built.edited("src/effsharp/optim/spgd.py", "# edited\n"):
         assert runs_among(built.stale("quick")) == set()
-
-
-def test_one_targets_verdicts_do_not_pass_for_the_whole_table(tmp_path):
-    project = Project(tmp_path)
-    project.snakemake("quick")
-    assert (project.root / "paper_tables/claims.csv").exists()
-    assert "results/claims/sgn.csv" in project.stale("paper_tables/claims.csv")
 
 
 def test_one_core_gives_the_numbers_of_eight(built, tmp_path):

@@ -10,7 +10,7 @@ import pytest
 from support.mirror import serve
 from support.project import Project
 
-pytestmark = pytest.mark.xdist_group("faults")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("faults")]
 
 
 @pytest.fixture
@@ -43,13 +43,14 @@ def test_a_bad_config_stops_before_any_job(project):
 
 
 def test_without_mnist_the_rest_is_built_and_the_gap_is_named(project):
+    project.keep_only("fig1", "fig9", "section5_10", "mnist")
     with serve({}) as (url, requests):
         project.configure({"downloads": {"mirrors": {"mnist": [url]}}})
         ending = project.snakemake("paper").strip().splitlines()[-2:]
         assert ending[0].startswith("Left out: fig9, section5_10")
         assert "the download failed" in ending[1]
         assert "set EFFSHARP_DATA" in ending[1]
-        assert (project.root / "figures/fig14.pdf").exists()
+        assert (project.root / "figures/fig1.pdf").exists()
         claims = project.csv("paper_tables/claims.csv").set_index("id")
         assert claims.loc["mnist_lead", "evidence"] == "Not run: MNIST was not available."
 
@@ -123,6 +124,9 @@ def test_the_same_command_carries_on_after_a_stop(project, stop):
         process.communicate(timeout=60)
         wait_until(lambda: not session_members(process.pid), seconds=30)
         before = project.results()
+        if process.returncode == -signal.SIGKILL:
+            assert "--unlock" in project.snakemake(*command, succeeds=False)
+            project.snakemake("--unlock")
         project.snakemake(*command)
     assert len(before) == 2
     assert len(project.results()) == 6

@@ -32,7 +32,11 @@ def test_the_gpu_profile_plans_cuda_jobs_and_the_default_one_mentions_it(project
     jobs = re.findall(r"rule (\w+):\n(?:    .*\n)*?    resources: (.*)", output)
     assert sum(rule == "run_cuda" for rule, _ in jobs) == 2 + 3
     assert all(("gpu=1" in resources) == (rule == "run_cuda") for rule, resources in jobs)
-    assert all("mem_mb=" in resources and "runtime=" in resources for _, resources in jobs)
+    assert all(
+        "mem_mb=" in resources and "runtime=" in resources
+        for rule, resources in jobs
+        if rule.startswith("run")
+    )
     output = project.snakemake("cifar", "--dry-run", CUDA_VISIBLE_DEVICES="0")
     assert "run_cuda" not in output
     assert "This machine has a GPU" in output

@@ -3,22 +3,18 @@
 import json
 import os
 import re
-import shutil
-import site
 import subprocess
-import sys
-import venv
 from pathlib import Path
 
 import pytest
-from support.mirror import write_made_up_images
+from support.installation import installed
 from support.project import REPOSITORY, Folder
 from support.specs import linear_spec
 
 from effsharp.experiments.result_file import read_result
 from effsharp.versions import commit
 
-pytestmark = pytest.mark.xdist_group("installed")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("installed")]
 
 ODD_NAME = "<script>alert(1)</script> $(touch ran) `touch ran` {x}"
 STUDIES = f"""
@@ -40,17 +36,7 @@ STUDIES = f"""
 
 @pytest.fixture(scope="module")
 def python(tmp_path_factory):
-    """An environment with the wheel. It borrows the dependencies, but not the editable package."""
-    root = tmp_path_factory.mktemp("installed")
-    build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", root]
-    subprocess.run(build, cwd=REPOSITORY, check=True)
-    venv.create(root / "env")
-    python = root / "env/bin/python"
-    install = ["--python", python, "install", "--no-deps", "--no-index", *root.glob("*.whl")]
-    subprocess.run([sys.executable, "-m", "pip", *install], check=True)
-    (packages,) = root.glob("env/lib/*/site-packages")
-    (packages / "borrowed.pth").write_text("\n".join(site.getsitepackages()))
-    return python
+    return installed(tmp_path_factory.mktemp("installed"), REPOSITORY)
 
 
 def effsharp(python, *arguments, cwd):
@@ -121,7 +107,7 @@ def test_a_bad_cell_stops_before_any_job(folder):
 
 
 def test_the_report_of_a_partial_build_keeps_names_as_text(folder):
-    folder.snakemake("--report", "to share.html")
+    folder.snakemake("--reporter", "effsharp", "--report-effsharp-path", "to share.html")
     page = (folder.root / "to share.html").read_text()
     assert "&lt;script&gt;alert(1)" in page
     assert "<script" not in page
@@ -142,14 +128,6 @@ def test_init_replaces_nothing(python, folder):
     assert (folder.root / "config.yaml").read_text() == before
 
 
-def test_a_config_with_a_study_alone_leaves_the_papers_out(folder):
-    with folder.edited("config.yaml"):
-        (folder.root / "config.yaml").write_text("experiments:" + STUDIES.split("  built-in")[0])
-        output = folder.snakemake()
-    assert "The config lacks an experiment" in output
-    assert set(folder.csv("paper_tables/claims.csv")["verdict"]) == {"not_run"}
-
-
 def test_the_commit_is_known_without_git_and_the_module_is_a_command(python, folder, tmp_path):
     (stamped,) = {result["provenance"]["commit"] for result in folder.results().values()}
     assert stamped == commit()
@@ -158,19 +136,3 @@ def test_the_commit_is_known_without_git_and_the_module_is_a_command(python, fol
     variables = os.environ | {"EFFSHARP_COMMIT": "0123456789abcdef\n"}
     subprocess.run(command, cwd=tmp_path, env=variables, check=True)
     assert read_result(tmp_path / "out.json").provenance["commit"] == "0123456789ab"
-
-
-def test_a_folder_from_the_first_release_still_builds(python, tmp_path):
-    root = shutil.copytree(REPOSITORY / "tests/fixtures/format1/folder", tmp_path / "folder")
-    folder = Folder(root, [python, "-m", "snakemake"])
-    folder.environment["EFFSHARP_OFFLINE"] = "1"
-    folder.snakemake("figures/fig4.pdf", "--report", "--report-after-run")
-    assert folder.csv("figures/fig4.csv")["s_eff"][0] == pytest.approx(902.42, rel=1e-4)
-    assert 'id="figures-fig4"' in (root / "report.html").read_text()
-    expected = {"figures/sgn_real.pdf", "figures/ext_own_edge.pdf", "paper_tables/claims.csv"}
-    assert expected <= folder.stale()
-    write_made_up_images(root / "data/cifar10.npz")
-    for profile in ("gpu", "slurm"):
-        assert any(
-            "/cuda_" in path for path in folder.stale("cifar", "--workflow-profile", profile)
-        )

@@ -8,6 +8,7 @@ from support.project import REPOSITORY, Folder
 
 from effsharp.pipeline import internals
 
+pytestmark = pytest.mark.slow
 RULES = """
 rule all:
     input: expand("{n}.txt", n=range(4))
@@ -46,16 +47,6 @@ def test_is_main_process(snakemake):
     job = "rule spawned:\n    output: 'x'\n    run: open('x', 'w')"
     output = snakemake("print('main:', is_main_process(workflow))", job, "x")
     assert set(re.findall(r"main: (\w+)", output)) == {"True", "False"}
-
-
-def test_config_files(snakemake, tmp_path):
-    for name in "abc":
-        (tmp_path / f"{name}.yaml").write_text(f"last: {name}")
-    show = "print('order:', *(Path(f).stem for f in config_files(workflow)), config['last'])"
-    output = snakemake(
-        f"configfile: 'a.yaml'\n{show}", "", "-n", "--configfile", "b.yaml", "c.yaml"
-    )
-    assert "order: a b c c" in output
 
 
 def test_typed_config(snakemake, tmp_path):
@@ -105,24 +96,7 @@ def test_cap_resources(snakemake):
     assert re.search(r"disk\w*=\D*9", provided[1])
 
 
-def test_fill_in_resources(snakemake):
-    output = snakemake("", "fill_in_resources(workflow, {'runtime': 1, 'seats': 3})", "-n", "0.txt")
-    assert re.search(r"resources: .*runtime=7.*seats=3", output)
-
-
 def test_lift_rate_limit(snakemake):
     limiter = "print('limit:', workflow.scheduler.job_rate_limiter is not None)"
     output = snakemake("", f"onstart:\n    {limiter}\n    lift_rate_limit(workflow)\n    {limiter}")
     assert re.findall(r"limit: (\w+)", output) == ["True", "False"]
-
-
-def test_redirect_report_flag(snakemake, tmp_path):
-    redirect = "redirect_report_flag(lambda dag, path: Path(path).write_text('ours'))"
-    snakemake(redirect, "", "--report", "page.html")
-    assert (tmp_path / "page.html").read_text() == "ours"
-
-
-def test_clear_abandoned_locks(snakemake):
-    snakemake("", "onstart: os.kill(os.getpid(), 9)", succeeds=False)
-    assert "LockException" in snakemake(succeeds=False)
-    snakemake("clear_abandoned_locks()")

@@ -6,7 +6,7 @@ import pytest
 from support.mirror import write_made_up_images
 from support.project import Project
 
-pytestmark = pytest.mark.xdist_group("gpus")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("gpus")]
 SITE = "default-resources: {slurm_account: physics, slurm_partition: short, mem_mb: 700}\n"
 
 
@@ -36,7 +36,8 @@ def test_a_sites_account_and_partition_are_kept(project, ours):
         assert jobs["run_cuda"]["slurm_partition"] == {"gpu": "short", "slurm": "gpu"}[ours]
 
 
-def test_without_a_site_the_slurm_profile_names_both_partitions(project):
+def test_without_a_site_variables_name_both_partitions(project):
+    project.environment["EFFSHARP_CPU_PARTITION"] = "cpu"
     jobs, _ = planned(project, "quick", "cifar", "--workflow-profile", "slurm")
     assert [jobs[rule]["slurm_partition"] for rule in ("run", "run_cuda")] == ["cpu", "gpu"]
 

@@ -1,16 +1,13 @@
-"""Compiling tables with pdfLaTeX, where it is installed."""
+"""Compiling tables with pdfLaTeX."""
 
 import shutil
 import subprocess
-
-import pytest
 
 PREAMBLE = r"\documentclass{article}\usepackage{array,booktabs,graphicx,longtable}"
 
 
 def compile_tables(tables, folder):
-    if not shutil.which("pdflatex"):
-        pytest.skip("LaTeX is not installed")
+    assert shutil.which("pdflatex"), "`make test-all` needs texlive-latex-recommended"
     assert tables
     body = "\\clearpage\n".join(tables)
     (folder / "all.tex").write_text(rf"{PREAMBLE}\begin{{document}}{body}\end{{document}}")

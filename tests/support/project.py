@@ -103,3 +103,12 @@ class Project(Folder):
         loader = root / "src/effsharp/experiments/data/mnist.py"
         for name, checksum in checksums(DIGITS).items():
             loader.write_text(loader.read_text().replace(FILES.checksums[name], checksum))
+
+    def keep_only(self, *names):
+        """Shorten the named targets to these figures, tables and topics of claims."""
+        path = self.root / "workflow/catalogue.yaml"
+        listing = yaml.safe_load(path.read_text())
+        for section in listing["sections"].values():
+            for kind in section.keys() & {"figures", "tables", "claims"}:
+                section[kind] = {name: v for name, v in section[kind].items() if name in names}
+        path.write_text(yaml.dump(listing, sort_keys=False))

@@ -1,4 +1,4 @@
-# Laid over config.yaml: every experiment, at a size that builds in seconds. `bound_trace` keeps
+# Every experiment of the papers, at a size that builds in seconds. `bound_trace` keeps
 # the paper's size, so that its numbers and verdicts are checked end to end.
 problems:
   dln_main: {data: &tiny {features: 4, samples: 20}}

@@ -4,7 +4,9 @@
 rule figure:
     input:
         script=lambda w: script_file(FIGURES[w.name].module),
-        imports=lambda w: source_files([FIGURES[w.name].module, "effsharp.pipeline.reporting.scripts"]),
+        imports=lambda w: source_files(
+            [FIGURES[w.name].module, "effsharp.pipeline.reporting.scripts"]
+        ),
         style=workflow_file("scripts", "common", "style.mplstyle"),
         runs=lambda w: BUILD.result_files(FIGURES[w.name]),
     output:
@@ -24,7 +26,9 @@ rule figure:
 rule table:
     input:
         script=lambda w: script_file(TABLES[w.name].module),
-        imports=lambda w: source_files([TABLES[w.name].module, "effsharp.pipeline.reporting.scripts"]),
+        imports=lambda w: source_files(
+            [TABLES[w.name].module, "effsharp.pipeline.reporting.scripts"]
+        ),
         runs=lambda w: BUILD.result_files(TABLES[w.name]),
     output:
         multiext("paper_tables/{name}", ".csv", ".tex", ".md"),

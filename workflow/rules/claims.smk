@@ -17,9 +17,7 @@ rule verdicts:
         printed=lambda w: TOPICS[w.topic].printed,
         causes=CAUSES,
         script=lambda w: script_file(TOPICS[w.topic].module),
-        imports=lambda w: source_files(
-            [TOPICS[w.topic].module, "effsharp.papers.claims.checking"]
-        ),
+        imports=lambda w: source_files([TOPICS[w.topic].module, "effsharp.papers.claims.checking"]),
         runs=lambda w: BUILD.result_files(TOPICS[w.topic]),
     output:
         "results/claims/{topic}.csv",

@@ -30,8 +30,8 @@ def build(results: Results) -> Table:
     note = (
         f"{source} Measured on {first['samples']} augmented training images after {first['step']} "
         f"K-FAC steps; the run ends at {accuracy:.1%} accuracy. K-FAC's threshold, for the "
-        f"training-mode S_eff, is {text(first['threshold'], 3)}, since clipping multiplied this step "
-        f"by {text(first['clip_factor'], 2)}. Corollary IV.4 bounds the S_eff of "
+        f"training-mode S_eff, is {text(first['threshold'], 3)}, since clipping multiplied "
+        f"this step by {text(first['clip_factor'], 2)}. Corollary IV.4 bounds the S_eff of "
         "F + γI, not K-FAC's. All values depend on the sample."
     )
     shown = dict(zip(headings, zip(*lines, strict=True), strict=True))

@@ -132,7 +132,8 @@ def test_misuse_of_an_operator_is_named():
 @pytest.mark.parametrize("make", [classifier, regressor])
 @pytest.mark.parametrize("reduction", ["mean", "sum"])
 def test_curvlinops_agrees(make, reduction):
-    curvlinops = pytest.importorskip("curvlinops")
+    import curvlinops
+
     model, loss_fn, data = make()
     loss_fn.reduction = reduction
     batches, parameters = cut(data, 9, 3), list(model.parameters())

@@ -4,7 +4,7 @@ import pytest
 
 
 @pytest.fixture(autouse=True)
-def in_a_folder_of_its_own(tmp_path, monkeypatch):
+def in_a_folder_of_its_own(tmp_path, monkeypatch, without_papers):
     folder = tmp_path / "mes données"
     folder.mkdir()
     monkeypatch.chdir(folder)

@@ -267,7 +267,7 @@ def test_a_run_is_named_by_the_content_of_its_files():
         ("problems: other", "give either problems, or data, model and loss"),
         ("loss: null", r"study\.loss: this key is required"),
         (
-            "{methods: {second_order: {algorithm: soap, lr: 1}}, probes: [effective_sharpness]}",
+            "{methods: {second_order: {algorithm: sophia, lr: 1}}, probes: [effective_sharpness]}",
             "list the other methods under `only`",
         ),
     ],

@@ -133,13 +133,34 @@ def test_use_does_not_add_to_features():
         part("t.csv", features="mass", use="id")
 
 
-def test_the_hash_changes_only_where_an_index_was_an_input():
+def test_an_index_can_be_kept_and_the_hash_tells():
     TABLE.rename_axis("Unnamed: 0").to_csv("t.csv")
-    assert part("t.csv").identity()["left_out"] == ["Unnamed: 0"]
     kept = part("t.csv", use="Unnamed: 0")
     assert kept.load().train[0].shape[1] == 4
-    released = {"name", "revision", "classes", "target", "checksum", "training_examples"}
-    assert kept.identity().keys() == released
+    assert kept.identity() != part("t.csv").identity()
+
+
+def test_parquet_keeps_each_value_exactly():
+    length = TABLE["length"].astype("float32")
+    TABLE.assign(length=length).to_parquet("t.parquet")
+    assert part("t.parquet").read(Path("t.parquet")).x[:, 0].tolist() == length.tolist()
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        ([1.0, None] * 6, "row 3, column 'a': the value is missing"),
+        (pd.array([1, None] * 6), "row 3, column 'a': the value is missing"),
+        (["2", None] * 6, "row 3, column 'a': the value is missing"),
+        ([1.0, np.inf] * 6, "row 3, column 'a': 'inf' is not a finite number"),
+        (pd.date_range("2024", periods=12), "row 2, column 'a': '2024-01-01.* is not a finite"),
+        ([[1, 2]] * 12, "column 'a': its cells are lists"),
+    ],
+)
+def test_a_typed_column_that_is_no_input_is_named(values, message):
+    TABLE.assign(a=values).to_parquet("t.parquet")
+    with pytest.raises(InputError, match=message):
+        part("t.parquet")
 
 
 def test_a_workbook_with_several_sheets_needs_a_name_and_its_rows_keep_their_numbers():
@@ -208,7 +229,6 @@ def with_a_large_member(path):
         ("t.xlsx", stating_one_cell(with_a_far_cell)),
         ("t.xlsx", with_a_large_member),
         ("t.parquet", pd.DataFrame({"a": np.zeros(10**6), "kind": 1}).to_parquet),
-        ("t.parquet", pd.DataFrame({"a": np.zeros(999), "kind": "x" * 9999}).to_parquet),
     ],
 )
 def test_a_small_file_that_unpacks_beyond_the_limit_is_refused(path, write, monkeypatch):

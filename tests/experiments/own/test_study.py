@@ -13,8 +13,6 @@ from support.latex import compile_tables
 import effsharp
 from effsharp.errors import InputError
 from effsharp.experiments.loop.execution import execute_to_file
-from effsharp.experiments.specs.config import clashes
-from effsharp.experiments.specs.spec import RunSpec
 from effsharp.pipeline.planning.plan import Plan
 from effsharp.pipeline.reporting.results import Results
 from effsharp.pipeline.reporting.statistics import holm
@@ -65,13 +63,10 @@ def test_the_final_loss_has_no_dropout_in_it():
     assert summary.data["loss_median"].item() == evaluated != noisy
 
 
-def test_another_file_is_laid_over_the_config_and_a_clash_of_names_is_told():
+def test_another_file_is_laid_over_the_config():
     build(seeds=[0, 1])
     Path("fewer.yaml").write_text("experiments: {mine: {seeds: [1]}}")
     assert set(effsharp.load_experiment("mine", configfile="fewer.yaml")["seed"]) == {1}
-    assert not list(clashes(["config.yaml", "fewer.yaml"]))
-    Path("own.yaml").write_text(Path("config.yaml").read_text())
-    assert "'mine' too" in next(clashes(["config.yaml", "own.yaml"]))
 
 
 def test_holm_steps_down():
@@ -86,7 +81,7 @@ def test_the_figure_holds_s_eff_against_the_threshold_of_the_clipped_step():
     assert row["load"] == pytest.approx(probe["s_eff"] * 0.1 * probe["clip_factor"] / 2)
 
 
-def test_under_mini_batches_the_panel_is_the_monitors_and_the_hash_stays():
+def test_under_mini_batches_the_panel_is_the_monitors():
     methods = {"gd": {"lr": [0.1, 1e6], "momentum": 0.5, "schedule": "cosine"}}
     results = build(seeds=[0], batch_size=2, methods=methods)
     (plot := figure.build(results)).save("figure")
@@ -102,12 +97,12 @@ def test_under_mini_batches_the_panel_is_the_monitors_and_the_hash_stays():
     ends = plot.data.query("status == 'diverged'")["load"].dropna()
     assert not (ends < 1).any()
 
-    for path, result in results.files.items():  # as it was stored before there was such a probe
-        spec = RunSpec.from_dict(result.spec)
-        del result.spec["probes"]["stability"]
-        assert RunSpec.from_dict(result.spec).name == spec.name
-        execute_to_file(result.spec, path)
-    assert "S_eff over its threshold" in table.build(Results(results.manifest)).note
+
+def test_the_stability_probe_is_in_the_hash_and_can_be_turned_off():
+    whole, without = build(seeds=[0]), build(seeds=[0], probes={"stability": {"only": []}})
+    assert not set(whole.runs("mine")["run"]) & set(without.runs("mine")["run"])
+    assert "S_eff over its threshold" in table.build(without).note
+    assert "S_eff over its threshold" not in table.build(whole).note
 
 
 def test_a_name_stays_text(tmp_path):
@@ -143,7 +138,7 @@ def test_each_case_has_its_own_row_and_its_own_reference():
             "methods": {"gd": {"lr": {"log10": [-3, 0], "points": 14}}, "adam": {"lr": 1}},
             "steps": 1,
         },
-        {"methods": {"second_order": {"algorithm": "soap", "lr": 0.1}, "adam": {"lr": 1}}},
+        {"methods": {"second_order": {"algorithm": "sophia", "lr": 0.1}, "adam": {"lr": 1}}},
     ],
 )
 def test_a_study_with_gaps_still_has_a_figure_and_a_table(changes):

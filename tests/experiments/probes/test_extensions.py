@@ -37,7 +37,8 @@ def test_the_splits_of_the_digits_share_out_every_image():
     ("algorithm", "lr"), [("shampoo", 0.03), ("soap", 0.03), ("sophia", 1), ("adahessian", 0.3)]
 )
 def test_each_library_optimizer_trains_and_may_diverge(algorithm, lr):
-    optimizer = {"name": "second_order", "algorithm": algorithm}
+    is_part = algorithm in ("shampoo", "soap")
+    optimizer = {"name": algorithm} if is_part else {"name": "second_order", "algorithm": algorithm}
     losses = run(optimizer={**optimizer, "lr": lr}, steps=40).records["training"]["loss"]
     assert losses[-1] < losses[0] / 3
     assert run(optimizer={**optimizer, "lr": 1e100}, steps=40).status == "diverged"
@@ -52,7 +53,7 @@ def test_bounds_can_take_the_optimizers_damping():
 
 
 def test_a_full_batch_branch_and_the_rule_find_the_threshold_of_a_quadratic():
-    probes = {"branch": {"tol": 0.01}, "stability": {"with_s_eff": True}}
+    probes = {"branch": {"tol": 0.01}, "stability": {}}
     result = run(depth=1, probes=probes)
     x, _ = prepare(RunSpec.from_dict(linear_spec(depth=1))).dataset.train
     top = torch.linalg.eigvalsh(2 * x.T @ x / len(x))[-1].item()

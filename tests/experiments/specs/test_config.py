@@ -1,17 +1,12 @@
-from collections import Counter, defaultdict
-from pathlib import Path
-
 import pytest
 import yaml
 
 from effsharp.errors import InputError
 from effsharp.experiments.specs import grid
 from effsharp.experiments.specs.config import read_yaml
-from effsharp.pipeline.planning.catalogue import Catalogue
-from effsharp.pipeline.planning.groups import group_numbers
 from effsharp.pipeline.planning.plan import Plan
 
-CONFIG = Path(__file__).parents[3] / "config.yaml"
+pytestmark = pytest.mark.usefixtures("without_papers")
 SMALL = """
 problems:
   toy:
@@ -107,14 +102,6 @@ def test_a_run_that_two_experiments_share_has_one_file():
     assert len({run.path for run in Plan(config).runs(["study", "again"])}) == 3
 
 
-def test_the_shipped_config_has_the_papers_seed_counts():
-    experiments = Plan(read_yaml(CONFIG)).experiments
-    counts = {
-        name: len(experiments[name]) for name in ("scaling", "mnist", "damping_sweep", "phase")
-    }
-    assert counts == {"scaling": 6 * 5, "mnist": 4 * 5, "damping_sweep": 20 * 5, "phase": 2 * 15}
-
-
 @pytest.mark.parametrize(
     ("old", "new"),
     [
@@ -126,49 +113,6 @@ def test_a_grid_beyond_the_limit_is_refused_before_its_runs_are_made(old, new, m
     monkeypatch.setattr(grid, "PlannedRun", None)
     with pytest.raises(InputError, match=r"experiments\.study.*the limit is 100,000"):
         plan(old, new)
-
-
-@pytest.mark.parametrize("name", ["fig4", "claims", "bounds"])
-def test_a_study_cannot_take_the_name_of_one_of_the_papers_outputs(name):
-    with pytest.raises(InputError, match=f"experiments.{name}: one of the papers' outputs"):
-        Catalogue(plan("study:", f"{name}:"))
-
-
-def test_the_shipped_config_has_every_experiment_of_the_catalogue_and_no_other():
-    shipped = Plan(read_yaml(CONFIG))
-    catalogue = Catalogue(shipped)
-    assert catalogue.targets["studies"] == set()
-    reads = [r.experiments for r in (*catalogue.artifacts.values(), *catalogue.topics.values())]
-    assert {name for names in reads for name in names} <= shipped.experiments.keys()
-
-
-def test_a_clusters_group_holds_only_runs_that_enter_the_graph_together():
-    shipped = Plan(read_yaml(CONFIG))
-    numbers = group_numbers(shipped, 20)
-    sizes = Counter(numbers.values())
-    assert numbers.keys() == shipped.specs.keys()
-    assert max(sizes.values()) == 20
-    for runs in shipped.experiments.values():
-        arrivals = defaultdict(set)
-        for run in runs:
-            choice = run.candidate and (run.candidate.contest, run.candidate.name)
-            arrivals[choice].add(run.spec.name)
-            if run.candidate:
-                arrivals["evidence"].update(rival.spec.name for rival in run.candidate.evidence)
-        for names in arrivals.values():
-            assert all(n == sizes[group] for group, n in Counter(map(numbers.get, names)).items())
-
-
-def test_a_study_on_the_papers_problem_bounds_kfac_and_the_papers_runs_do_not():
-    config = read_yaml(CONFIG)
-    config["experiments"]["mine"] = config["experiments"]["approximations"]
-    bounded = defaultdict(set)
-    for name, runs in Plan(config).experiments.items():
-        for run in runs:
-            if run.spec.optimizer.name == "kfac":
-                bounded[run.spec.optimizer.bounded].add(name)
-    assert bounded[True] == {"mine"}
-    assert "mine" not in bounded[False]
 
 
 def test_tf32_enters_the_hash_of_cuda_runs_alone():

@@ -15,7 +15,7 @@ from effsharp.experiments.specs.spec import RunSpec
 from effsharp.pipeline.planning.locator import settled_runs
 from effsharp.pipeline.planning.plan import Plan
 
-pytestmark = pytest.mark.xdist_group("archive")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("archive")]
 GPU_PROFILE = ("--workflow-profile", "gpu")
 
 
@@ -125,12 +125,10 @@ def test_a_long_cpu_run_is_not_repeated_and_joins_the_default_target(host, clone
     verdicts = "results/claims/resnet18.csv"
     (name,) = host[1]["resnet18", "kfac"]
     archive(host[0], "resnet18")
-    config = read_yaml("config.yaml")
-    config["experiments"] = {"resnet18": config["experiments"]["resnet18"]}
-    (clone.root / "config.yaml").write_text(json.dumps(config))
+    clone.keep_only("resnet18", "ext_resnet18")
     stale = clone.stale()
     assert verdicts in stale
-    assert not any(path.startswith(("results/runs", "results/downloads")) for path in stale)
+    assert not any(path.startswith(("results/runs", ".snakemake/downloads")) for path in stale)
 
     write_made_up_images(clone.root / "data/cifar10.npz")
     assert not runs_among(clone.stale("resnet18"))

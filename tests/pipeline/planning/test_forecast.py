@@ -26,7 +26,7 @@ EXPERIMENTS = {
 
 
 @pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch):
+def folder(tmp_path, monkeypatch, without_papers):
     monkeypatch.chdir(tmp_path)
     shared = PROBLEM | {"steps": 10, "seeds": [0]}
     experiments = {name: shared | own for name, own in EXPERIMENTS.items()}

@@ -9,6 +9,7 @@ from effsharp.experiments.loop.execution import execute
 from effsharp.experiments.result_file import write_result
 from effsharp.pipeline.planning.plan import Plan
 
+pytestmark = pytest.mark.usefixtures("without_papers")
 SELECT = {"from": "tuning", "metric": "training.loss", "over": "lr"}
 
 

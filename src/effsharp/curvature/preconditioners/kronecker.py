@@ -22,8 +22,9 @@ from effsharp.curvature.memory import require_memory
 from effsharp.curvature.products.layers import LayerCall
 from effsharp.curvature.solvers.preconditioner import symmetric_root
 from effsharp.curvature.vectors import Layout
+from effsharp.errors import needing
 
-with warnings.catch_warnings():
+with needing("K-FAC", "pip install asdfghjkl==0.1a5"), warnings.catch_warnings():
     warnings.simplefilter("ignore")  # ASDL's import uses deprecated parts of torch
     from asdl import operations
     from asdl.symmatrix import Kron, UnitWise

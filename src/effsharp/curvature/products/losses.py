@@ -145,9 +145,7 @@ def _identify(function: Any) -> tuple[Callable[..., Tensor] | None, dict[str, An
     if isinstance(function, functools.partial):
         builtin, options = _identify(function.func)
         if "size_average" in function.keywords:  # it would overrule the reduction that is read here
-            raise ValueError(
-                "torch has deprecated size_average. Give the loss a reduction instead."
-            )
+            raise ValueError("torch has deprecated size_average. Give the loss a reduction.")
         return builtin, options | function.keywords
     if isinstance(function, nn.Module):
         names = [n for n in ("reduction", "weight", "ignore_index") if hasattr(function, n)]

@@ -1,37 +1,35 @@
-"""The columns of a text table as numbers and labels."""
+"""The columns of a table as numbers and labels."""
 
-import math
-import re
-from array import array
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Callable, Sequence
 
 import numpy as np
+import pandas as pd
+from pandas.api.types import is_numeric_dtype, is_string_dtype
 
 from effsharp.errors import InputError
 from effsharp.experiments.own.arrays import MISSING, number_labels
-from effsharp.experiments.own.delimited import Sheet
 from effsharp.experiments.own.numerals import OTHER, Mark, parse
+from effsharp.experiments.own.table import Table
 
-# Cells of these characters alone mean to Python what they mean to `parse`, and are read faster.
-_PLAIN = re.compile(r"[-+.0-9]*")
+# Such cells mean to pandas what they mean to `parse`, and are converted at once.
+_PLAIN = r"[-+]?[0-9]+(?:\.[0-9]*)?(?:[eE][-+]?[0-9]+)?"
 _TRUTH = {"true": 1.0, "false": 0.0}
 
 
-def decimal_mark(sheet: Sheet, columns: Sequence[int]) -> Mark:
+def decimal_mark(table: Table, columns: Sequence[int]) -> Mark:
     """The mark of the first number that can be read in one way only."""
     doubtful = None
-    for row, cells in sheet.rows():
-        for column in columns:
-            cell = cells[column]
+    texts = [column for column in columns if not is_numeric_dtype(table.cells[column])]
+    for row, *cells in table.cells[texts].itertuples() if texts else ():
+        for column, cell in zip(texts, map(str, cells), strict=True):
             if "." not in cell and "," not in cell:
                 continue
             marks = [mark for mark in OTHER if parse(cell, mark) is not None]
             if len(marks) == 1:
                 return marks[0]
-            # Between commas, a point is the standard's decimal mark.
-            if marks and not (sheet.delimiter == "," and "." in cell):
-                doubtful = doubtful or (sheet.place(row, column), cell)
+            # Between commas and in typed files, a point is the standard's decimal mark.
+            if marks and not (table.delimiter in (",", None) and "." in cell):
+                doubtful = doubtful or (table.place(row, column), cell)
     if doubtful:
         place, cell = doubtful
         readings = " or ".join(f"{parse(cell, mark):g}" for mark in OTHER)
@@ -41,53 +39,61 @@ def decimal_mark(sheet: Sheet, columns: Sequence[int]) -> Mark:
     return "."
 
 
-def read_numbers(
-    sheet: Sheet, columns: Sequence[int], mark: Mark, targets: Sequence[int]
-) -> np.ndarray:
-    values, count, truths = array("d"), 0, set[int]()
-    for row, cells in sheet.rows():
-        count += 1
-        chosen = [cells[column] for column in columns]
-        if mark == "." and _PLAIN.fullmatch("".join(chosen)):
-            with suppress(ValueError):
-                if math.isfinite(sum(numbers := list(map(float, chosen)))):
-                    values.extend(numbers)
-                    continue
-        for column, cell in zip(columns, chosen, strict=True):
-            if (value := _TRUTH.get(cell.casefold())) is not None:
-                truths.add(column)
-            elif (value := parse(cell, mark)) is None:
-                fault = _fault(cell, mark, column in targets)
-                raise InputError(f"{sheet.place(row, column)}: {fault}")
-            values.append(value)
-    if not count:
-        raise InputError(f"{sheet.path} has no rows below its header in row {sheet.header_row}.")
-    table = np.frombuffer(values).reshape(count, len(columns))
-    for column in truths:
-        if not np.isin(table[:, columns.index(column)], (0, 1)).all():
-            row, cell = next(
-                (r, c[column]) for r, c in sheet.rows() if c[column].casefold() in _TRUTH
-            )
-            raise InputError(f"{sheet.place(row, column)}: {cell} stands in a column of numbers.")
-    return table
+def read_numbers(table: Table, column: int, mark: Mark, is_target: bool) -> np.ndarray:
+    cells = table.cells[column]
+    if is_numeric_dtype(cells) or (mark == "." and _is_plain(cells)):
+        values = cells.to_numpy(float, na_value=np.nan)
+    else:
+        codes, texts, place = _distinct(table, column)
+        numbers = np.array([_TRUTH.get(t.casefold(), parse(t, mark)) for t in texts], float)
+        if not np.isin(numbers[np.isfinite(numbers)], (0, 1)).all():
+            for index in (i for i, text in enumerate(texts) if text.casefold() in _TRUTH):
+                raise InputError(f"{place(index)}: {texts[index]} stands in a column of numbers.")
+        values = numbers[codes]
+    if not (is_finite := np.isfinite(values)).all():
+        row = cells.index[is_finite.argmin()]
+        fault = _fault(_text(cells[row]), mark, is_target)
+        raise InputError(f"{table.place(row, column)}: {fault}")
+    return values
 
 
 def read_labels(
-    sheet: Sheet, column: int, mark: Mark, is_target: bool
+    table: Table, column: int, mark: Mark, is_target: bool
 ) -> tuple[np.ndarray, list[str]]:
     """Class numbers and names. Labels that are all numbers count by value, so 1 is 1.0."""
-    rows, labels = zip(*((row, cells[column]) for row, cells in sheet.rows()), strict=True)
-
-    def place(index: int) -> str:
-        return sheet.place(rows[index], column)
-
+    codes, texts, place = _distinct(table, column)
+    labels: Sequence[str | float] = texts
     for spelling in (mark, OTHER[mark]):
-        values = {text: v for text in set(labels) if (v := parse(text, spelling)) is not None}
-        if len(values) == len(set(labels)):
-            if not is_target and not all(value.is_integer() for value in values.values()):
-                break
-            return number_labels([values[text] for text in labels], place)
-    return number_labels(labels, place)
+        values = [value for text in texts if (value := parse(text, spelling)) is not None]
+        if len(values) == len(texts):
+            if is_target or all(value.is_integer() for value in values):
+                labels = values
+            break
+    numbers, names = number_labels(labels, place)
+    return numbers[codes], names
+
+
+def _distinct(table: Table, column: int) -> tuple[np.ndarray, list[str], Callable[[int], str]]:
+    """Each cell's index among the distinct texts, those, and where each first stands."""
+    try:
+        codes, cells = pd.factorize(table.cells[column], use_na_sentinel=False)
+    except TypeError:
+        place = table.place(table.header_row, column)
+        raise InputError(f"{place}: its cells are lists. Give each value a column.") from None
+
+    def place_of(index: int) -> str:
+        return table.place(table.cells.index[(codes == index).argmax()], column)
+
+    return codes, list(map(_text, cells)), place_of
+
+
+def _text(cell: object) -> str:
+    return "" if pd.isna(cell) else str(cell).strip()  # type: ignore[call-overload]
+
+
+def _is_plain(cells: pd.Series) -> bool:
+    is_text = is_string_dtype(cells.dtype) and is_string_dtype(cells)
+    return is_text and bool(cells.str.fullmatch(_PLAIN, na=False).all())
 
 
 def _fault(cell: str, mark: Mark, is_target: bool) -> str:

@@ -30,7 +30,10 @@ def is_identifier(name: str) -> bool:
 
 def numbers_rows(name: str, values: np.ndarray) -> bool:
     """Whether whole numbers are consecutive, or nearly all distinct and named like identifiers."""
-    if (values % 1).any():
+    # The first values settle most columns, without a sort of them all.
+    if not is_identifier(name) and len(set(values[:1000].round())) < len(values[:1000]):
+        return False
+    if (values != values.round()).any():
         return False
     distinct = len(np.unique(values))
     if is_identifier(name):

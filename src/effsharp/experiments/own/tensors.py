@@ -31,7 +31,7 @@ def as_dataset(arrays: Arrays, training_count: int, standardize: bool | str) -> 
 
 
 def _examples(x: object, y: object, are_tokens: bool) -> Examples:
-    inputs, targets = torch.tensor(x), torch.tensor(y)
+    inputs, targets = torch.tensor(x).contiguous(), torch.tensor(y).contiguous()
     return (inputs if are_tokens or inputs.is_floating_point() else inputs.double()), targets
 
 

@@ -8,14 +8,17 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from transformers import Trainer, TrainerCallback
-from transformers.trainer_pt_utils import LabelSmoother
 
 from effsharp.curvature.errors import warn
 from effsharp.curvature.products.borrowing.kernels import shadow
+from effsharp.errors import needing
 from effsharp.monitoring.assessment import BLANK_ROW
 from effsharp.monitoring.callbacks.attachment import PREFIX, Attachment
 from effsharp.monitoring.signs.history import Row
+
+with needing("HuggingFaceMonitor", "pip install transformers accelerate"):
+    from transformers import Trainer, TrainerCallback
+    from transformers.trainer_pt_utils import LabelSmoother
 
 _LAYERS = f"{PREFIX}layers"
 _IGNORED = -100

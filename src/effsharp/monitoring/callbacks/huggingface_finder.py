@@ -7,7 +7,6 @@ from typing import Any
 import torch
 import torch.distributed as dist
 from torch.utils.data import IterableDataset
-from transformers import Trainer
 
 from effsharp.curvature.errors import warn
 from effsharp.curvature.preconditioners.of_optimizers import as_optimizers
@@ -16,6 +15,7 @@ from effsharp.curvature.products.borrowing.holdings import contents
 from effsharp.curvature.products.borrowing.isolation import restore
 from effsharp.curvature.products.losses import Loss
 from effsharp.curvature.ranks import Ranks
+from effsharp.errors import needing
 from effsharp.monitoring.callbacks.huggingface import label_count, step_loss
 from effsharp.monitoring.rates.advice import RateAdvice
 from effsharp.monitoring.rates.finder import advise
@@ -23,6 +23,9 @@ from effsharp.monitoring.step import PlainStep, as_input, given_loss
 from effsharp.monitoring.trials.loan import own_draws, training_mode
 from effsharp.monitoring.trials.loop import Loop
 from effsharp.monitoring.trials.schedules import followed
+
+with needing("find_huggingface_lr", "pip install transformers accelerate"):
+    from transformers import Trainer
 
 _PRECISIONS = {"fp16": torch.float16, "bf16": torch.bfloat16}
 

@@ -7,14 +7,17 @@ from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
-from lightning.pytorch import Callback
 from torch import Tensor
 from torch.optim.lr_scheduler import LRScheduler
 
 from effsharp.curvature.products.borrowing.holdings import held_by
 from effsharp.curvature.products.borrowing.kernels import shadow
+from effsharp.errors import needing
 from effsharp.monitoring.callbacks.attachment import PREFIX, Attachment
 from effsharp.monitoring.signs.history import Row
+
+with needing("LightningMonitor", "pip install lightning"):
+    from lightning.pytorch import Callback
 
 _TAKE_TEXT = ("CSVLogger", "WandbLogger")
 _UNKNOWN_LENGTH = 200

@@ -15,8 +15,6 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
-from lightning.pytorch import Callback
-from lightning.pytorch.loggers.logger import DummyLogger
 from torch import Tensor, nn
 
 from effsharp.curvature.products.batches import Data
@@ -25,6 +23,7 @@ from effsharp.curvature.products.borrowing.isolation import restore
 from effsharp.curvature.products.borrowing.kernels import override, shadow
 from effsharp.curvature.products.losses import Loss
 from effsharp.curvature.ranks import Ranks
+from effsharp.errors import needing
 from effsharp.monitoring.callbacks.lightning import (
     prepared,
     step_loss,
@@ -37,6 +36,10 @@ from effsharp.monitoring.step import PlainStep, as_input, given_loss
 from effsharp.monitoring.trials.loan import own_draws
 from effsharp.monitoring.trials.loop import Loop
 from effsharp.monitoring.trials.schedules import followed
+
+with needing("find_lightning_lr", "pip install lightning"):
+    from lightning.pytorch import Callback
+    from lightning.pytorch.loggers.logger import DummyLogger
 
 _PRECISIONS = {"16-mixed": torch.float16, "bf16-mixed": torch.bfloat16}
 _SHARDING = {"DeepSpeedStrategy", "FSDPStrategy", "ModelParallelStrategy"}

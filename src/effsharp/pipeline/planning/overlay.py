@@ -28,7 +28,7 @@ def listed_name(name: str) -> str:
 
 def overlay(listing: Listing, raw: object) -> tuple[Config, list[str]]:
     """The whole config, and the names of the user's studies."""
-    grids: Any = {}
+    grids: Any = {section: {} for section in _SECTIONS}
     for paper in listing.papers:
         grids = merged(grids, read_yaml(paper_file(paper, "grids.yaml")))
     given = validate(Config, raw, "config")

@@ -4,13 +4,15 @@ from pathlib import Path
 
 import pandas as pd
 
-from effsharp.errors import InputError
-from effsharp.experiments.result_file import RUNS_FOLDER, read_result
-from effsharp.experiments.specs.config import read_config
-from effsharp.pipeline.planning.archive import Archive
-from effsharp.pipeline.planning.locator import finished_result, settled_runs
-from effsharp.pipeline.planning.plan import Plan
-from effsharp.pipeline.reporting.results import MissingRunsError, Results
+from effsharp.errors import InputError, needing
+
+with needing("Loading results", "install effsharp in place of effsharp-library"):
+    from effsharp.experiments.result_file import RUNS_FOLDER, read_result
+    from effsharp.experiments.specs.config import read_config
+    from effsharp.pipeline.planning.archive import Archive
+    from effsharp.pipeline.planning.locator import finished_result, settled_runs
+    from effsharp.pipeline.planning.plan import Plan
+    from effsharp.pipeline.reporting.results import MissingRunsError, Results
 
 
 def load_results(path: str | Path = RUNS_FOLDER, table: str | None = "training") -> pd.DataFrame:

@@ -1,0 +1,91 @@
+"""A user's table: its cells, and which of its rows is the header."""
+
+import re
+import unicodedata
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from effsharp.errors import InputError
+from effsharp.experiments.own.numerals import is_number
+from effsharp.experiments.specs.validation import unknown
+
+ROWS_SEARCHED = 100
+
+
+def column_key(name: str) -> str:
+    """Equal for names that differ only in letter case, spaces, hyphens and underscores."""
+    return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+@dataclass(frozen=True)
+class Table:
+    path: Path
+    header_row: int
+    names: list[str]
+    cells: pd.DataFrame
+    """Below the header. Rows have the file's numbers, and columns count from 0."""
+    delimiter: str | None = None
+
+    def place(self, row: int, column: int) -> str:
+        name = self.names[column]
+        return f"{self.path}, row {row}, column {repr(name) if name else column + 1}"
+
+    def column(self, name: str) -> int:
+        found = [i for i, own in enumerate(self.names) if own == name] or [
+            i for i, own in enumerate(self.names) if column_key(own) == column_key(name)
+        ]
+        where = f"{self.path}, row {self.header_row}"
+        if not found:
+            raise InputError(f"{where}: {unknown('column', name, filter(None, self.names))}")
+        if len(found) > 1:
+            numbers = " and ".join(str(index + 1) for index in found)
+            raise InputError(f"{where}: columns {numbers} are both called {name!r}. Rename one.")
+        return found[0]
+
+
+def under_header(path: Path, texts: pd.DataFrame, target: str) -> Table:
+    """The header is the row that names `target`. Titles above it and blank rows are left out."""
+    texts = texts.apply(lambda column: column.str.strip())
+    texts = texts[texts.ne("").any(axis=1)]
+    top = texts.head(ROWS_SEARCHED)
+    rows = [(number, _trimmed(cells)) for number, *cells in top.itertuples()]
+    merits = {
+        index: _merit(cells, [below for _, below in rows[index + 1 :]], target)
+        for index, (_, cells) in enumerate(rows)
+        if len(cells) > 1
+    }
+    if not merits:
+        raise InputError(
+            f"{path} has no header of two or more columns. If they are not separated by commas, "
+            "semicolons, tabs, bars or spaces, name the `delimiter`."
+        )
+    number, names = rows[index := max(merits, key=lambda index: merits[index])]
+    table = Table(path, number, names, texts.iloc[index + 1 :])
+    table.column(target)
+    for above, cells in rows[:index]:
+        if len(cells) == len(names) and 2 * sum(map(is_number, cells)) >= len(cells):
+            raise InputError(f"{path}, row {above}: data stands above the header in row {number}.")
+    for row in table.cells.index[table.cells.iloc[:, : len(names)].eq(names).all(axis=1)]:
+        raise InputError(f"{path}, row {row}: the header is repeated.")
+    return table
+
+
+def _merit(cells: list[str], below: list[list[str]], target: str) -> tuple[bool, bool, bool, int]:
+    """A title may name the target too, but then the header follows, or the data does not fit."""
+
+    def names_target(row: list[str]) -> bool:
+        return column_key(target) in map(column_key, row)
+
+    def has_numbers(row: list[str]) -> bool:
+        return any(map(is_number, row))
+
+    # A label may equal the target's name too, but numbers then stand beside it or nowhere.
+    is_followed = list(map(has_numbers, below[:2])) == [False, True] and names_target(below[0])
+    fitting = sum(len(row) == len(cells) for row in below)
+    return names_target(cells), not is_followed, not has_numbers(cells), fitting
+
+
+def _trimmed(cells: list[str]) -> list[str]:
+    return cells[: max((index + 1 for index, cell in enumerate(cells) if cell), default=0)]
