@@ -12,7 +12,8 @@ test: $(READY)
 	$(BIN)/pytest -n 2 --dist loadgroup -m "not slow"
 
 test-all: $(READY)
-	$(BIN)/pytest -n 2 --dist loadgroup
+	$(BIN)/pytest -n 2 --dist loadgroup -m "not ranks"
+	$(BIN)/pytest -m ranks
 
 lint: $(READY)
 	$(BIN)/ruff check .

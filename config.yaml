@@ -2,7 +2,7 @@
 
 # Whether CUDA jobs may be scheduled. The gpu and slurm profiles turn it on.
 cuda: false
-# When a result in results/archive/ stands in for its run: auto, always or never.
+# When a result in results/archive/ is used in place of its run: auto, always or never.
 archive: auto
 
 downloads:

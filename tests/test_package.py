@@ -31,14 +31,35 @@ RELEASED = {
 @pytest.mark.parametrize("package", RELEASED)
 def test_every_released_name_is_there_and_every_public_one_is_documented(package):
     assert set(RELEASED[package].split()) <= set(package.__all__)
-    reference = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
     for name in set(package.__all__) - {"optim", "callbacks"}:
         # From the source, since a dataclass makes up a `__doc__`.
         (definition,) = ast.parse(inspect.getsource(getattr(package, name))).body
         assert ast.get_docstring(definition), name
-        assert re.search(rf"(^|`)(effsharp\.)?(optim\.)?{name}[(`]", reference, re.MULTILINE), name
     with pytest.raises(AttributeError, match="missing"):
         _ = package.missing
+
+
+def test_the_api_reference_is_that_of_the_docstrings():
+    written = runpy.run_path(str(ROOT / "docs/api.py"))["page"]()
+    assert (ROOT / "docs/api.md").read_text(encoding="utf-8") == written
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_every_link_in_the_docs_leads_somewhere():
+    patterns = "*.md", "docs/*.md", "*/README.md", "results/archive/*.md"
+    broken = []
+    for page in (page for pattern in patterns for page in ROOT.glob(pattern)):
+        for file, anchor in re.findall(
+            r"\]\((?!http)([^)#\s]*)#?([^)\s]*)\)", page.read_text("utf-8")
+        ):
+            target = page.parent / file if file else page
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append(f"{page.name}: {file}#{anchor}")
+    assert not broken
 
 
 @pytest.mark.parametrize(
@@ -66,6 +87,7 @@ TORCHRUN = ["-m", "torch.distributed.run", "--standalone", "--local-addr", "127.
     [["lightning_trainer.py"], ["processes.py"], ["processes.py", "--fsdp"]],
     ids=" ".join,
 )
+@pytest.mark.slow
 def test_examples_of_trainers_and_processes_run(command, tmp_path):
     launcher = [*TORCHRUN, "--nproc-per-node", "2"] if command[0] == "processes.py" else []
     output = subprocess.check_output(

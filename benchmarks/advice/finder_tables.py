@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib import pyplot
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import MultipleLocator, PercentFormatter
 
 from benchmarks.advice.records import Record, count, show
 from benchmarks.advice.sweep import PRETRAINED, PUT_ASIDE, SETS
@@ -109,6 +109,7 @@ def _plot(budgets: pd.DataFrame, methods: pd.DataFrame) -> None:
     axes.set_xticks([], minor=True)
     axes.set_xlabel("budget, in runs, and the settings that got an answer")
     axes.yaxis.set_major_formatter(PercentFormatter(1, 0))
+    axes.yaxis.set_major_locator(MultipleLocator(0.05))
     axes.grid(alpha=0.3)
     axes.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize="small")
     figure.savefig(_FIGURE, dpi=150)

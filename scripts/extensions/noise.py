@@ -1,4 +1,4 @@
-"""The linear account of mini-batches: S_eff and the noise, against the branch test."""
+"""The linear account of mini-batches: S_eff and the noise, against `rehearse`."""
 
 from typing import Any
 
@@ -33,7 +33,7 @@ def _momentum(optimizer: dict[str, Any]) -> float:
 
 
 def advice(results: Results) -> pd.DataFrame:
-    """`loads`, with the branch test's rate and each rule's rate over that."""
+    """`loads`, with `rehearse`'s rate and each rule's rate over that."""
     data = loads(results, "ext_noise")
     finished = data.index[data["status"] == "finished"]
     observed = pd.Series(

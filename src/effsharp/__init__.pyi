@@ -21,7 +21,7 @@ from .monitoring.monitor import Monitor as Monitor
 from .monitoring.rates.advice import RateAdvice as RateAdvice
 from .monitoring.rates.finder import find_lr as find_lr
 from .monitoring.rates.rehearsal import rehearse as rehearse
-from .reporting.loading import load_experiment as load_experiment
-from .reporting.loading import load_results as load_results
+from .pipeline.reporting.loading import load_experiment as load_experiment
+from .pipeline.reporting.loading import load_results as load_results
 
 __version__: str

@@ -128,7 +128,7 @@ def _parser() -> argparse.ArgumentParser:
         "archive",
         help="put finished results into results/archive/",
         description="Copy the finished runs of these targets or experiments into results/archive/, "
-        "where they stand in for the runs. Call it in the workflow's folder.",
+        "where they replace the runs. Call it in the workflow's folder.",
     )
     keep.add_argument("names", metavar="NAME", nargs="+", help=_NAME)
     keep.add_argument(

@@ -55,7 +55,7 @@ class Module(Steps, lightning.LightningModule):
     pass
 
 
-def fit(module, *callbacks, loader=None, package=lightning, ckpt_path=None, **options):
+def fit(module, *callbacks, loader=None, ckpt_path=None, **options):
     defaults = {
         "max_steps": 5,
         "logger": False,
@@ -63,7 +63,7 @@ def fit(module, *callbacks, loader=None, package=lightning, ckpt_path=None, **op
         "accelerator": "cpu",
     }
     defaults |= {"enable_progress_bar": False, "enable_model_summary": False}
-    trainer = package.Trainer(callbacks=list(callbacks), **defaults | options)
+    trainer = lightning.Trainer(callbacks=list(callbacks), **defaults | options)
     trainer.fit(module, loader or DataLoader(DATA, 4, shuffle=True), ckpt_path=ckpt_path)
     return trainer
 

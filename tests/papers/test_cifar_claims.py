@@ -23,7 +23,9 @@ def made_up(run, source):
         "training": table(list(range(spec.steps + 1)), loss=1.0, wall_seconds=1.0),
         "accuracy": table(ends, accuracy=ACCURACY[run.method]),
         "sharpness": table(ends, sharpness=100.0),
-        "effective_sharpness": table(ends, s_eff=76.0, sharpness=100.0, threshold=38.0),
+        "effective_sharpness": table(
+            ends, s_eff=76.0, sharpness=100.0, threshold=380.0, clip_factor=0.1
+        ),
     }
     provenance = {"data_source": source, "jobs_per_gpu": 4}
     times = {"cpu_seconds": {}, "wall_seconds": {}}

@@ -8,12 +8,14 @@ from scripts.extensions.phase import CRITERIA, converged, still_falling
 @pytest.fixture
 def docs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "paper_tables").mkdir()
+    for folder in ("paper_tables", "docs"):
+        (tmp_path / folder).mkdir()
     for name, content in {
         "paper_tables/claims.md": "claims",
         "paper_tables/speed.md": "a table",
         "paper_tables/speed.csv": "method,loss\ngd,0.12345\nadam,2e-7\n",
         "findings.md": "From {{ table('speed').loss | span }}.\n",
+        "docs/sharpness-paper.md": "<!-- findings -->\n<!-- /findings -->\n",
         "headlines.md": "GD ends at {{ table('speed', method='gd').loss | n(3) }}.\n",
         "README.md": "Above\n<!-- findings -->\nold\n<!-- /findings -->\nBelow\n",
     }.items():
@@ -23,19 +25,19 @@ def docs(tmp_path, monkeypatch):
 
 
 def test_numbers_in_the_docs_come_from_the_tables(docs):
-    assert (docs / "docs/findings.md").read_text() == "From 2e-7 to 0.12.\n"
+    assert "-->\nFrom 2e-7 to 0.12.\n<!--" in (docs / "docs/sharpness-paper.md").read_text()
     expected = "Above\n<!-- findings -->\nGD ends at 0.123.\n<!-- /findings -->\nBelow\n"
     assert (docs / "README.md").read_text() == expected
 
 
 def test_each_page_is_filled_whatever_the_others_lack(docs):
-    (docs / "docs/sgn.md").write_text("Text\n<!-- findings -->\n<!-- /findings -->\n")
+    (docs / "docs/sgn-paper.md").write_text("Text\n<!-- findings -->\n<!-- /findings -->\n")
     (docs / "sgn.md").write_text("{{ figure('curve') | slope | n }}\n")
     (docs / "figures").mkdir()
     (docs / "figures/curve.csv").write_text("x,mean\n1,3\n10,300\n")
     (docs / "paper_tables/speed.csv").unlink()
     publish({}, [], ".")
-    assert "-->\n2\n<!--" in (docs / "docs/sgn.md").read_text()
+    assert "-->\n2\n<!--" in (docs / "docs/sgn-paper.md").read_text()
 
 
 def test_what_is_not_built_keeps_its_published_text(docs, caplog):

@@ -27,6 +27,7 @@ def project(tmp_path):
     return Project(tmp_path)
 
 
+@pytest.mark.slow
 def test_the_gpu_profile_plans_cuda_jobs_and_the_default_one_mentions_it(project):
     output = project.snakemake("cifar", "--dry-run", *GPU_PROFILE)
     jobs = re.findall(r"rule (\w+):\n(?:    .*\n)*?    resources: (.*)", output)
@@ -43,6 +44,7 @@ def test_the_gpu_profile_plans_cuda_jobs_and_the_default_one_mentions_it(project
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="this machine has CUDA")
+@pytest.mark.slow
 def test_two_gpus_take_a_job_each_and_cpu_jobs_carry_on(project):
     tell = "\nimport os\nprint('on GPU', os.environ['CUDA_VISIBLE_DEVICES'])\n"
     with project.before_each_run(tell):
@@ -125,6 +127,7 @@ def test_the_screen_comes_first_then_the_papers_runs_and_then_the_controls():
     assert set(order.values()) == {0}
 
 
+@pytest.mark.slow
 def test_the_server_that_jobs_are_forked_from_never_starts_cuda():
     program = f"""
 import importlib, torch

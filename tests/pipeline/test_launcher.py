@@ -39,6 +39,7 @@ def checkout(tmp_path):
     return tmp_path
 
 
+@pytest.mark.slow
 def test_a_job_has_the_checkouts_own_code_with_its_latest_edit(checkout):
     edited = checkout / "src/effsharp/experiments/loop/losses.py"
     edited.write_text(edited.read_text() + WITNESS)

@@ -25,7 +25,8 @@ _PATIENCE = 240
 def on_two_ranks(test):
     """Its parameters must be plain values, and it can take no fixture."""
 
-    @pytest.mark.xdist_group("ranks")
+    @pytest.mark.slow
+    @pytest.mark.ranks
     @functools.wraps(test)
     def run(**parameters):
         _, processes, pipes = _workers()

@@ -8,7 +8,7 @@ from scripts.common.style import method_name
 from scripts.extensions.noise import advice, by_setting
 
 LINES: dict[str, dict[str, Any]] = {
-    "observed_lr": {"label": "observed by the branch test", "color": BLACK, "marker": "o"},
+    "observed_lr": {"label": "observed by rehearse", "color": BLACK, "marker": "o"},
     "s_eff_lr": {"label": f"advised by {S_EFF} alone", "color": RED, "marker": "^"},
     "noisy_lr": {"label": "with the noise ν", "color": BLUE, "marker": "s"},
 }

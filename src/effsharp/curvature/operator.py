@@ -35,7 +35,8 @@ class Curvature:
 
     The other arguments are those of `effective_sharpness`, and without a preconditioner P = I.
     Vectors are flat over the trainable parameters, in the model's order. Once the weights have
-    changed, make a new one. With `group`, every rank makes the same calls.
+    changed, make a new one. With `group`, every rank makes the same calls. `operator @ v` is P⁻¹Av,
+    for a vector or for each column of a matrix, and `shape` is (d, d).
     """
 
     def __init__(

@@ -139,7 +139,7 @@ class Monitor:
         self.close()
 
     def close(self) -> None:
-        """Stop measuring. The rows stay."""
+        """Stop measuring, as leaving a `with` block does. The rows stay."""
         for hook in self._hooks:
             hook.remove()
         self._window, self._before = None, []
@@ -161,6 +161,23 @@ class Monitor:
         return dict(self._account.shares)
 
     def to_frame(self) -> "DataFrame":
+        """The rows. The columns from `sharpness` on need eigenvalues.
+
+        Columns:
+            step, loss: t, and the loss on the probe data at θₜ.
+            state, suspect: "healthy", "spiking" or "ruined", and the name of a layer.
+            lr, max_stable_lr, margin: This step's rate, the estimated rate of ruin, and the margin.
+            blind_loss, response, weight_size: What the state is judged by: the loss without the
+                input, the features' dependence on the input, and the weights' root mean square.
+            sharpness: λ_max(H). NaN if `raw_sharpness` is off and it would take a solve of its own.
+            s_eff, error: λ_max(P⁻¹H) for the P that steps from θₜ, and its error.
+            threshold: The S_eff at which full batches would diverge, with decay and clipping.
+            clip_factor: What clipping multiplies the gradient by.
+            batch_size, noise, noise_error: As stated, and the batches' noise ν with its error.
+            step_ratio: sᵀHs/(−gᵀs) for the step s that was taken.
+            converged, products, samples: As in `Estimate`, over the row's solves.
+            differences: Whether the products were finite differences.
+        """
         from pandas import DataFrame
 
         return DataFrame(self.rows) if self.rows else DataFrame(columns=list(BLANK_ROW))

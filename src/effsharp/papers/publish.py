@@ -10,7 +10,11 @@ from effsharp.papers.findings import render
 from effsharp.pipeline.reporting.results import MissingRunsError
 
 GALLERY = Path("docs/gallery.md")
-_MARKED = {Path("README.md"): "headlines.md", Path("docs/sgn.md"): "sgn.md"}
+_MARKED = {
+    Path("README.md"): "headlines.md",
+    Path("docs/sharpness-paper.md"): "findings.md",
+    Path("docs/sgn-paper.md"): "sgn.md",
+}
 _MARKS = re.compile(r"(?<=<!-- findings -->\n).*(?=<!-- /findings -->)", re.DOTALL)
 _ORIGIN = "`snakemake publish` writes this page from the result files."
 AUTHORS_CODE = (
@@ -24,19 +28,18 @@ def publish(captions: Mapping[str, str], tables: Sequence[str], templates: str) 
     _write_gallery(captions, tables)
     claims = _read(Path("paper_tables/claims.md"))
     write_text(GALLERY.with_name("claims.md"), f"# Claims\n\n{_ORIGIN}\n\n{claims}\n")
-    _fill(GALLERY.with_name("findings.md"), Path(templates, "findings.md"))
     for page, template in _MARKED.items():
         if page.exists():
-            _fill(page, Path(templates, template), between_marks=True)
+            _fill(page, Path(templates, template))
 
 
-def _fill(page: Path, template: Path, between_marks: bool = False) -> None:
+def _fill(page: Path, template: Path) -> None:
     try:
         text = render(template)
     except MissingRunsError as error:
         logging.getLogger("effsharp").warning("%s is left as it is: %s.", page, error)
     else:
-        write_text(page, _MARKS.sub(lambda _: text, _read(page)) + "\n" if between_marks else text)
+        write_text(page, _MARKS.sub(lambda _: text, _read(page)) + "\n")
 
 
 def _write_gallery(captions: Mapping[str, str], tables: Sequence[str]) -> None:

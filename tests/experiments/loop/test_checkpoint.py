@@ -82,6 +82,7 @@ def test_probes_do_not_change_training_with_batch_norm():
 
 
 @pytest.mark.parametrize("victim", ["Learner.step", "os.fsync"], ids=["in a step", "in a save"])
+@pytest.mark.slow
 def test_a_killed_process_carries_on(tmp_path, victim):
     settings = image_spec(steps=9, probes={"accuracy": EACH_EPOCH})
     (tmp_path / "spec.json").write_text(json.dumps(settings))

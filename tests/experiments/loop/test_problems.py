@@ -37,6 +37,7 @@ def tokens():
     a = np.load("tokens.npz")
     return (a["x"], a["y"]), (a["x_test"], a["y_test"])
 """
+pytestmark = pytest.mark.usefixtures("without_papers")
 PAD = 4
 X = np.array([[0, 1, 2], [3, 1, PAD], [2, PAD, PAD], [1, 1, 0]])
 Y = np.array([[1, 2, 3], [1, 0, PAD], [0, PAD, PAD], [1, 0, 2]])

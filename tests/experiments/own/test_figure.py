@@ -63,7 +63,7 @@ def test_a_summed_loss_has_no_threshold_beside_a_sharpness_on_other_examples():
     probes = {"sharpness": {"every": 1}, "effective_sharpness": {"every": 1, "samples": 6}}
     results = results_of(loss="half_squares", methods={"gd": {"lr": 0.01}}, probes=probes)
     raw, effective = drawn(results, panels=["sharpness", "effective_sharpness"]).figure.axes
-    assert (thresholds(raw), thresholds(effective)) == ([], [[100, 100]])
+    assert (thresholds(raw), thresholds(effective)) == ([], [[200, 200]])
 
 
 def test_limits_from_zero_make_the_loss_axis_linear():

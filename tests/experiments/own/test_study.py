@@ -116,6 +116,7 @@ def test_a_name_stays_text(tmp_path):
     compile_tables([Path("table.tex").read_text()], tmp_path)
 
 
+@pytest.mark.slow
 def test_each_case_has_its_own_row_and_its_own_reference():
     model = STUDY["model"] | {"width": [2, 3]}
     results = build(model=model, batch_size=4, seeds=[0], methods={"gd": {"lr": [0.1, 0.10001]}})
@@ -162,6 +163,7 @@ def test_a_folder_holds_old_runs_and_an_experiment_only_its_own():
         effsharp.load_results()
 
 
+@pytest.mark.slow
 def test_a_study_bounds_kfac_and_tells_of_a_run_that_blew_up():
     load_wine(as_frame=True).frame.to_csv("wine.csv", index=False)
     settings = {"name": "kfac", "lr": 0.1, "damping": 0.1, "period": 3, "momentum": 0.5}

@@ -443,7 +443,7 @@ experiments:
     methods:
       sgn: {lr: 2, select: {<<: *on_linear, from: ext_tuning_sgn, over: damping}}
 
-  ext_noise: # the linear account against the branch test. 512 is the full batch.
+  ext_noise: # S_eff and the noise against `rehearse`. 512 is the full batch.
     problems: tanh_batches
     methods:
       sgd: {name: gd, lr: 0.03}
@@ -495,7 +495,7 @@ experiments:
         lr: [0.01, 0.05, 0.1]
         damping: [0.001, 0.01, 0.05]
     epochs: 5
-    priority: 2 # a sitting that is cut short has the screen, then the paper's runs, then controls
+    priority: 2 # a build that is cut short has the screen, then the paper's runs, then controls
     probes:
       accuracy: &each_epoch {every: 1, unit: epoch}
 

@@ -22,7 +22,7 @@ _TOL = 1e-7  # of finite differences
 
 
 class DenseCurvature:
-    """H, G and the empirical Fisher in float64, each computed on first use.
+    """`hessian`, `gauss_newton` and `empirical_fisher` in float64, each computed on first use.
 
     Read them before the weights change.
     """

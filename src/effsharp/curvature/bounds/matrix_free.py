@@ -39,6 +39,7 @@ class Bounds:
         ideal_bound: 1 + ε/μ_min (Theorem IV.2), an upper bound only if G = F.
         general_bound: 1 + (ε + δ)/μ_min (Corollary IV.4), always an upper bound.
         rayleigh_lower: max vᵀHv/μ over P's leading eigenpairs (μ, v), always a lower bound.
+            They are 64 at most, with F's eigenvalue above 10⁻¹⁰ of its largest.
         converged: Whether every solve met the tolerance.
         samples: The number of examples.
         s_eff_error, epsilon_error, delta_error: The absolute residuals of those three solves.

@@ -144,8 +144,8 @@ def _identify(function: Any) -> tuple[Callable[..., Tensor] | None, dict[str, An
     """The built-in loss behind `function`, if any, and the options that it was given."""
     if isinstance(function, functools.partial):
         builtin, options = _identify(function.func)
-        if "size_average" in function.keywords:  # it would overrule the reduction that is read here
-            raise ValueError("torch has deprecated size_average. Give the loss a reduction.")
+        if function.keywords.get("size_average") is False:  # it would overrule `reduction`
+            raise ValueError('torch has deprecated size_average=False. Pass reduction="sum".')
         return builtin, options | function.keywords
     if isinstance(function, nn.Module):
         names = [n for n in ("reduction", "weight", "ignore_index") if hasattr(function, n)]

@@ -25,7 +25,7 @@ _MAX_ROOT_STEPS = 2000
 
 @dataclass(frozen=True, eq=False)
 class Density:
-    """A discrete distribution with Σ weights · f(nodes) ≈ the mean of f over all eigenvalues."""
+    """A distribution with Σ `weights` · f(`nodes`) ≈ the mean of f over all eigenvalues."""
 
     nodes: Array
     weights: Array

@@ -11,7 +11,7 @@ from effsharp.experiments.specs.data_files import DataFiles, data_root
 
 OFFICIAL = "official"
 COPY = "cifar10.npz"
-_ALSO = f" A {COPY} there also serves (docs/cifar.md)."
+_ALSO = f" A {COPY} there also serves, as the manual's page on the workflow explains."
 PACKED = DataFiles(
     "CIFAR-10", ".", {"cifar-10-python.tar.gz": "c58f30108f718f92721af3b95e74349a"}, _ALSO
 )

@@ -22,7 +22,7 @@ class Settings(WithRecipe):
     def identity(self) -> dict[str, Any]:
         # Stored runs have this setting in their hash exactly if it is on.
         others = {key: value for key, value in super().identity().items() if key != "bounded"}
-        return others | {"bounded": True} if self.bounded else others
+        return others | {"bounded": self.bounded} if self.bounded else others
 
     def learner(self, model: Network, loss_fn: Loss) -> Learner:
         from effsharp.experiments.loop.losses import half_squares, half_squares_mean

@@ -88,7 +88,7 @@ def _distinct(table: Table, column: int) -> tuple[np.ndarray, list[str], Callabl
 
 
 def _text(cell: object) -> str:
-    return "" if pd.isna(cell) else str(cell).strip()  # type: ignore[call-overload]
+    return "" if pd.isna(cell) else str(cell).strip()
 
 
 def _is_plain(cells: pd.Series) -> bool:

@@ -27,8 +27,8 @@ def read_table(
             return _parquet(path, limit)
         if suffix == ".xlsx":
             table = under_header(path, _workbook(path, sheet, limit), target)
-            filled = table.cells.columns[table.cells.ne("").any()]
-            nameless = max(filled, default=0) + 1 - len(table.names)
+            filled = table.cells.ne("").any().to_numpy().nonzero()[0]
+            nameless = filled.max(initial=0) + 1 - len(table.names)
             return replace(table, names=table.names + [""] * nameless)
         content = _gunzipped(path, limit) if suffix == ".gz" else path.read_bytes()
         return read_text(path, content, target, **text_form)

@@ -28,6 +28,7 @@ class RateAdvice(Verdict):
         range: The lowest and highest rate that are about as good as `best`.
         spent: The optimizer steps that the trials took.
         passes: The forward passes over a held-out batch that judged them.
+        seconds: The time that it all took.
         baseline: The lesser of the starting loss and that of ignoring the input.
     """
 
