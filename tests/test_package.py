@@ -71,6 +71,7 @@ def test_every_link_in_the_docs_leads_somewhere():
         ("find_lr", "about as good"),
     ],
 )
+@pytest.mark.slow
 def test_examples_run(script, printed, tmp_path, monkeypatch, capsys):
     matplotlib.use("agg")
     monkeypatch.chdir(tmp_path)

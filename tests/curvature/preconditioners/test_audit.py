@@ -40,6 +40,7 @@ def test_under_any_damping(name, make, examples):
 
 @pytest.mark.parametrize("name", ["empirical_fisher", "gauss_newton"])
 @pytest.mark.parametrize("damping", [1e-5, 1e-7])
+@pytest.mark.slow
 def test_with_iterative_solves(name, damping, iterative_solves):
     assert is_honest(classifier(), name, damping)[0]
 

@@ -180,6 +180,7 @@ def test_the_sweep_leaves_out_nothing():
 
 @pytest.mark.filterwarnings("ignore:There is a performance drop")
 @pytest.mark.parametrize("name", LAYERS)
+@pytest.mark.slow
 def test_layer(name):
     model, x = around(name)
     # These draw other noise in another precision, and the oracle's is float64.

@@ -20,7 +20,7 @@ from torch.utils.data import DataLoader, TensorDataset
 
 from effsharp.callbacks import find_huggingface_lr, find_lightning_lr
 
-pytestmark = pytest.mark.filterwarnings("ignore:find_lr has no answer")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:find_lr has no answer")]
 TOKENS = (torch.arange(6) + torch.arange(200)[:, None]) % 11
 EXAMPLES = [{"input_ids": row, "labels": row.where(row != 3, -100)} for row in TOKENS]
 PROBE = transformers.default_data_collator(EXAMPLES[:11])

@@ -15,6 +15,7 @@ _MODULES = (
     "effsharp.curvature.measure",
     "effsharp.curvature.bounds.dense",
     "effsharp.curvature.bounds.matrix_free",
+    "effsharp.monitoring.assessment",
     "effsharp.optim.kfac",
     "effsharp.optim.natural_gradient",
     "effsharp.optim.sgn.optimizer",

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 _COLUMNS = (
     *("loss", "state", "max_stable_lr", "margin", "suspect"),
     *("blind_loss", "response", "weight_size", "noise", "noise_error", "converged"),
-    *("s_eff", "threshold", "lr"),
+    *("s_eff", "threshold"),
 )
 
 
