@@ -1,4 +1,4 @@
-# Your settings and your studies. docs/config.md lists every key.
+# Your settings and your studies. The manual's page on the config lists every key.
 
 # Whether CUDA jobs may be scheduled. The gpu and slurm profiles turn it on.
 cuda: false
@@ -28,8 +28,8 @@ downloads:
 #     steps: 100
 #     seeds: [0, 1, 2]
 #
-# The papers' experiments come with effsharp, in workflow/papers/*/grids.yaml. To change one, give
-# its name and only the keys that differ:
+# The papers' experiments come with effsharp, and `effsharp doctor` says where. To change one,
+# give its name and only the keys that differ:
 #
 #   scaling: {seeds: [0, 1, 2, 3, 4, 5, 6]}
 experiments:

@@ -1,7 +1,7 @@
 """Find the rate for fine-tuning MiniLM, then train at it under the monitor.
 
 The task is to tell which of four modules of Python a line of code is from. Needs
-`pip install ".[transformers]"` in a clone, and a 90 MB download.
+`pip install "./envs/library[transformers]"` in a clone, and a 90 MB download.
 """
 
 import importlib

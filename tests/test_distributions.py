@@ -11,6 +11,8 @@ from support.project import REPOSITORY, Folder
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("distributions")]
 PROGRAM = """
 import importlib.util, torch, effsharp
+from effsharp import *
+from effsharp.optim import *
 assert not any(map(importlib.util.find_spec, ["snakemake", "pyarrow", "torchvision", "pydantic"]))
 model, loss_fn = torch.nn.Linear(2, 1), torch.nn.MSELoss()
 data = (x := torch.randn(200, 2)), x[:, :1]
@@ -23,7 +25,7 @@ effsharp.optim.GaussNewton(model, loss_fn).step(*data)
 print(monitor.to_frame()["state"][0])
 for call in (
     lambda: effsharp.effective_sharpness(model, loss_fn, data, "kfac"),
-    lambda: effsharp.optim.KFAC,
+    lambda: KFAC(model, loss_fn, 0.1, 0.1).step(*data),
     lambda: effsharp.load_results(),
     lambda: effsharp.callbacks.LightningMonitor,
     lambda: effsharp.callbacks.HuggingFaceMonitor,

@@ -28,9 +28,7 @@ KINDS = {
     "loss": Kind("loss", "Loss", "training loss"),
     "sharpness": Kind("sharpness", "Sharpness", SHARPNESS, "sharpness"),
     "effective_sharpness": Kind("s_eff", "Effective sharpness", S_EFF, "effective_sharpness"),
-    "stability": Kind(
-        "load", "Stability: 1 is the edge", r"$\eta\,/\,\eta_{\max}$", "effective_sharpness"
-    ),
+    "stability": Kind("load", "Stability: 1 is ruin", "η / rate of ruin", "effective_sharpness"),
     "accuracy": Kind("accuracy", "Test accuracy", "fraction correct", "accuracy"),
 }
 

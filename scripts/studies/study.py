@@ -27,7 +27,7 @@ _LINEAR = (
     "Some runs have no margin from the stability probe, so theirs is S_eff over its threshold."
 )
 _SELF_DAMPING = (
-    "GaussNewton damps each step until the loss falls, so η_max is no advice on its rate."
+    "GaussNewton damps each step until the loss falls, so its rate of ruin is no advice."
 )
 Spec = Mapping[str, Any]
 
@@ -85,7 +85,7 @@ def unpreconditioned(results: Results, data: pd.DataFrame) -> pd.Series:
 
 
 def caveat(results: Results) -> str:
-    """Where η / η_max does not mean what it usually does."""
+    """Where η / ruin does not mean what it usually does."""
     lacks = any(
         any(probe["name"] == "effective_sharpness" for probe in result.spec["probes"].values())
         and result.status == "finished"

@@ -114,6 +114,21 @@ def test_the_config_that_version_0_1_stored_still_gives_the_papers_runs(shipped)
     assert plan.studies == ["mine"]
     assert manifests(plan) == manifests(shipped)
 
+    # Trimmed and edited, it still says what the papers run, and what it deletes stays deleted.
+    config["experiments"] = {"regression": config["experiments"]["regression"]}
+    config["experiments"]["regression"]["methods"] = RUNS["methods"] | {"gd": {"lr": 0.1}}
+    config["experiments"]["regression"]["probes"] = {}
+    runs = (plan := Plan(config)).experiments["regression"]
+    assert not plan.studies
+    assert {(run.method, len(run.spec.probes)) for run in runs} == {("kfac", 0), ("gd", 0)}
+    assert not runs[0].spec.optimizer.bounded
+
+
+def test_a_complete_problem_is_the_users_own_wherever_they_name_it(shipped):
+    plan = Plan({"problems": {"tanh": PROBLEM}, "experiments": {"edge": {"problems": "tanh"}}})
+    assert plan.experiments["edge"][0].spec.data.features == 4
+    assert plan.experiments["ext_schedules"][0].spec == shipped.experiments["ext_schedules"][0].spec
+
 
 def test_every_archived_run_is_in_use_from_any_folder(shipped, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -155,12 +155,14 @@ def test_a_choice_follows_its_rule_even_without_snakemakes_records(tmp_path):
         project.snakemake("paper_tables/race.tex")
         (choice,) = read_yaml(project.root / "results/selections/race.json").values()
         assert choice["winner"] == f"lr = {lr}"
-        for folder in (".snakemake", "paper_tables"):
+        for folder in (".snakemake/metadata", "paper_tables"):
             shutil.rmtree(project.root / folder)
 
 
 def test_a_choice_goes_through_its_checkpoint_only_if_it_may_have_changed(built):
-    figure, choice = "figures/sgn_conditioning.pdf", ".snakemake/selections/sgn_conditioning.basis"
+    figure = "figures/sgn_conditioning.pdf"
+    (path,) = built.root.glob("results/selections/sgn_conditioning/*.json")
+    choice = str(path.relative_to(built.root))
     assert "checkpoint" not in built.snakemake(figure, "--dry-run")
     assert choice in built.stale(figure, "--forceall")
     for source in ("optim/sgn/metric.py", "pipeline/planning/selection.py"):

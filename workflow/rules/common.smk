@@ -31,7 +31,7 @@ LOCATOR = Locator(
     PLAN,
     download=lambda name: checkpoints.download.get(dataset=name).output.outcome,
     selection=lambda name: standing_choice(name)
-    or checkpoints.select.get(experiment=name).output.winners,
+    or checkpoints.select.get(**choices.question(PLAN, name)).output.winners,
 )
 BUILD = Build(PLAN, LOCATOR)
 TARGETS = Targets(BUILD)

@@ -102,10 +102,10 @@ checkpoint select:
             for name in PLAN.code_of_gpu_candidates(w.experiment)
         ],
     output:
-        basis=choices.BASIS,
         winners=choices.WINNERS,
+        basis=choices.BASIS,
     log:
-        "logs/select/{experiment}.log",
+        "logs/select/{experiment}/{question}.log",
     priority: lambda w: BUILD.priorities.of_selection(w.experiment)
     localrule: True
     resources:
@@ -114,4 +114,4 @@ checkpoint select:
         contests=lambda w: LOCATOR.contests(w.experiment),
     run:
         jobs.select(params.contests, output.winners, log)
-        choices.store_basis(PLAN, wildcards.experiment, input.runs)
+        choices.settle(PLAN, input.runs, output.winners)

@@ -14,7 +14,7 @@ _OPTIONAL = {
     "Test accuracy": "accuracy_median",
     "λ_max(H)": "sharpness_median",
     "S_eff": "s_eff_median",
-    "η / η_max": "load_median",
+    "η / ruin": "load_median",
     "Its peak": "peak_load_median",
 }
 
@@ -59,7 +59,7 @@ def _note(results: Results, data: pd.DataFrame, whole_set: bool) -> str:
         if whole_set
         else "The final loss is the training loss on one batch, in training mode.",
         "A run that diverged has an infinite final loss and is left out of the measurements, "
-        "which, but for the peak, are the last that each probe took.",
+        "which, but for the peak, are the last that were taken.",
     ]
     if tests:
         first = "the first row of its case" if data["case"].any() else "the first row"

@@ -59,8 +59,9 @@ class Monitor:
         eigenvalues: Without them a row takes a few forward passes. With "spare", they come when
             `budget` has time left over.
         budget: Skip rows so that measuring takes about this fraction of the training time.
-        batch_size: For `noise`: the examples in one step, over all processes.
-        dataset_size: For `noise`: the number of training examples.
+        batch_size: The examples in one step, over all processes. It gives `noise`, and the S_eff
+            of a summed loss.
+        dataset_size: The number of training examples, for `noise` and to tell full batches.
         clip: For `threshold`: the `max_norm` that the loop gives to `clip_grad_norm_`.
         callback: Called with each new row, a flat dict.
         raw_sharpness: Whether to solve for λ_max(H) too, where that takes a solve of its own.
@@ -70,7 +71,6 @@ class Monitor:
     Attributes:
         rows: The rows so far.
         step: The number of the next optimizer step. Set it, or load a state, when resuming a run.
-        training, pace: What has been stated of the loop, and when rows come.
     """
 
     def __init__(

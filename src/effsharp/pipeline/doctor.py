@@ -11,6 +11,7 @@ from effsharp.pipeline.gpus import visible_gpus
 from effsharp.pipeline.layout import config_at_hand
 from effsharp.pipeline.planning.build import Build
 from effsharp.pipeline.planning.download import is_offline
+from effsharp.pipeline.planning.listing import workflow_file
 from effsharp.pipeline.planning.locator import Locator
 from effsharp.pipeline.planning.plan import Plan
 from effsharp.versions import installed_version
@@ -34,6 +35,7 @@ def diagnose(overlay: Path | None) -> Iterator[str]:
     if not Path("config.yaml").exists():
         yield "  This folder has no config.yaml. The rest holds for one from `effsharp init DIR`."
     yield from _outlook(plan)
+    yield f"  The papers' experiments are in {workflow_file('workflow', 'papers')}/*/grids.yaml."
 
 
 def _line(name: str, text: str) -> str:

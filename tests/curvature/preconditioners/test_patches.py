@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch import nn
 
-from effsharp.curvature.preconditioners.kronecker import _patches, operations
+from effsharp.curvature.preconditioners.kronecker import _asdl, _patches
 
 
 @pytest.mark.parametrize(
@@ -18,5 +18,5 @@ from effsharp.curvature.preconditioners.kronecker import _patches, operations
 )
 def test_patches_are_asdls(settings):
     layer, images = nn.Conv2d(3, 2, **settings), torch.randn(4, 3, 6, 5)
-    expected = operations.get_op_class(layer).preprocess_in_data(layer, images, None)
+    expected = _asdl().operations.get_op_class(layer).preprocess_in_data(layer, images, None)
     assert torch.equal(_patches(layer, images), expected)

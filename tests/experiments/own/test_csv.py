@@ -41,6 +41,7 @@ MESSY = {
     "title that names the target": "Flowers, species\n" + SEMICOLONS,
     "title as wide as the table": "Flowers, species, 2024\n" + CLEAN,
     "title in words as wide as the table": "Flowers, species, spring\n" + CLEAN,
+    "comments": "# made by a b c d\n" * 30 + CLEAN,
     "sep line": "sep=;\n" + SEMICOLONS,
     "blank rows": CLEAN.replace("\n", "\n\n , ,\n"),
     "case and spaces": CLEAN.replace("species", " SPE CIES ").replace(",", " , "),
@@ -129,6 +130,11 @@ def test_a_label_may_be_the_targets_name(cell, kind):
 def test_a_quoted_cell_may_span_lines():
     content = 'a,note,species\n1,"two\nlines",x\n2,,y\n'
     assert read(content, ignore="note").x.tolist() == [[1], [2]]
+
+
+def test_a_column_of_free_text_does_not_decide_the_delimiter():
+    rows = [f"{n};{'a few words ' * 130};{'xy'[n % 2]}" for n in (1, 4)]
+    assert read("\n".join(["a;note;species", *rows]), ignore="note").x.tolist() == [[1], [4]]
 
 
 def test_numeric_labels_count_by_value():

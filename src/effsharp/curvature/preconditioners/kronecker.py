@@ -5,11 +5,12 @@ attributes on the model, misread a layer's output after an in-place operation, a
 scale of a normalisation layer, which may be zero.
 """
 
+import importlib
 import math
 import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import torch
@@ -24,16 +25,18 @@ from effsharp.curvature.solvers.preconditioner import symmetric_root
 from effsharp.curvature.vectors import Layout
 from effsharp.errors import needing
 
-with needing("K-FAC", "pip install asdfghjkl==0.1a5"), warnings.catch_warnings():
-    warnings.simplefilter("ignore")  # ASDL's import uses deprecated parts of torch
-    from asdl import operations
-    from asdl.symmatrix import Kron, UnitWise
-
 # For a layer's weight: "A" and "B", or a 2×2 block per channel as "unit"; or their inverses.
 # Among the inverses, "bias" stands in for "B" on the layer's bias.
 Factors = Mapping[str, Tensor]
 _NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d, nn.LayerNorm)
 _LEAST_DAMPING = 1e-7  # ASDL's floor on each factor's share
+
+
+@cache
+def _asdl() -> Any:
+    with needing("K-FAC", "pip install asdfghjkl==0.1a5"), warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # its import uses deprecated parts of torch
+        return importlib.import_module("asdl")
 
 
 def kronecker_layers(model: nn.Module) -> list[nn.Module]:
@@ -75,7 +78,7 @@ class FactorSums:
     def add_inputs(self, calls: Sequence[LayerCall], scale: float) -> None:
         for call in calls:
             if call.layer in self._sums and not isinstance(call.layer, _NORMS):
-                operation = operations.get_op_class(call.layer)
+                operation = _asdl().operations.get_op_class(call.layer)
                 inputs = _widened(call.input, self._dtype)
                 if isinstance(call.layer, nn.Conv2d) and inputs.ndim == 4:
                     inputs = _patches(call.layer, inputs)
@@ -97,7 +100,7 @@ class FactorSums:
             if isinstance(call.layer, _NORMS):
                 self._add(call.layer, "unit", _unit_blocks(call, slope), scale)
             else:
-                operation = operations.get_op_class(call.layer)
+                operation = _asdl().operations.get_op_class(call.layer)
                 slope = operation.preprocess_out_grads(call.layer, slope)
                 self._add(call.layer, "B", operation.cov_kron_B(call.layer, slope), scale)
 
@@ -159,10 +162,10 @@ class KroneckerPreconditioner:
             inverse = {name: matrix.to(result.dtype) for name, matrix in inverse.items()}
             if "unit" in inverse:
                 assert bias is not None
-                unit = UnitWise(inv=inverse["unit"])
+                unit = _asdl().symmatrix.UnitWise(inv=inverse["unit"])
                 unit.mvp(weight.view(-1), bias.view(-1), use_inv=True, inplace=True)
             else:
-                kron = Kron(None, None, inverse["A"], inverse["B"])
+                kron = _asdl().symmatrix.Kron(None, None, inverse["A"], inverse["B"])
                 kron.mvp(weight, use_inv=True, inplace=True)
                 if bias is not None:
                     bias.copy_(inverse.get("bias", inverse["B"]).mv(bias))
@@ -209,18 +212,18 @@ def _unit_blocks(call: LayerCall, slope: Tensor) -> Tensor:
         normalised = functional.batch_norm(inputs, mean, var, training=own, eps=layer.eps)
         normalised = normalised.reshape(*inputs.shape[:2], -1, 1)
     # In this shape every normalisation is ASDL's two-dimensional one.
-    operation = operations.BatchNorm2d(layer, [])
+    operation = _asdl().operations.BatchNorm2d(layer, [])
     return operation.cov_unit_wise(layer, normalised, slope.reshape(normalised.shape))
 
 
 def _invert(factors: Factors, damping: float) -> dict[str, Tensor]:
     if "unit" in factors:
-        unit = UnitWise(factors["unit"])
+        unit = _asdl().symmatrix.UnitWise(factors["unit"])
         unit.update_inv(damping)
         found = {"unit": unit.inv}
     else:
         # ASDL adds its damping in place and takes it off again, which erases a tiny diagonal.
-        kron = Kron(factors["A"].clone(), factors["B"].clone())
+        kron = _asdl().symmatrix.Kron(factors["A"].clone(), factors["B"].clone())
         kron.update_inv(damping)
         found = {"A": kron.A_inv, "B": kron.B_inv}
     for name, factor in factors.items():

@@ -4,6 +4,7 @@ That takes longer than a small run does. Nothing here may compute with torch or 
 """
 
 import importlib
+import warnings
 from contextlib import suppress
 
 from effsharp.experiments.specs.components import Data, Model, Optimizer, Probe
@@ -11,6 +12,7 @@ from effsharp.experiments.specs.registry import available, resolve
 from effsharp.experiments.specs.spec import RunSpec
 
 _MODULES = (
+    "asdl",
     "effsharp.experiments.loop.execution",
     "effsharp.curvature.measure",
     "effsharp.curvature.bounds.dense",
@@ -23,7 +25,7 @@ _MODULES = (
 )
 
 # A faulty module must not end the server. The jobs that need it will meet the fault, and log it.
-with suppress(Exception, SystemExit):
+with suppress(Exception, SystemExit), warnings.catch_warnings(action="ignore"):
     for module in _MODULES:
         importlib.import_module(module)
     RunSpec.model_rebuild()

@@ -1,26 +1,30 @@
 """The columns of a table as numbers and labels."""
 
+import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_numeric_dtype, is_string_dtype
+from pandas.api.types import is_numeric_dtype
 
 from effsharp.errors import InputError
 from effsharp.experiments.own.arrays import MISSING, number_labels
 from effsharp.experiments.own.numerals import OTHER, Mark, parse
 from effsharp.experiments.own.table import Table
 
-# Such cells mean to pandas what they mean to `parse`, and are converted at once.
-_PLAIN = r"[-+]?[0-9]+(?:\.[0-9]*)?(?:[eE][-+]?[0-9]+)?"
+# Cells of these characters alone mean to Python what they mean to `parse`, and are read faster.
+_PLAIN = re.compile(r"[-+.0-9eE]*")
 _TRUTH = {"true": 1.0, "false": 0.0}
 
 
 def decimal_mark(table: Table, columns: Sequence[int]) -> Mark:
     """The mark of the first number that can be read in one way only."""
     doubtful = None
-    texts = [column for column in columns if not is_numeric_dtype(table.cells[column])]
-    for row, *cells in table.cells[texts].itertuples() if texts else ():
+    kinds = table.cells.dtypes.tolist()
+    texts = [column for column in columns if not is_numeric_dtype(kinds[column])]
+    rows = zip(table.cells.index, table.cells[texts].to_numpy(object), strict=True)
+    for row, cells in rows if texts else ():
         for column, cell in zip(texts, map(str, cells), strict=True):
             if "." not in cell and "," not in cell:
                 continue
@@ -41,9 +45,7 @@ def decimal_mark(table: Table, columns: Sequence[int]) -> Mark:
 
 def read_numbers(table: Table, column: int, mark: Mark, is_target: bool) -> np.ndarray:
     cells = table.cells[column]
-    if is_numeric_dtype(cells) or (mark == "." and _is_plain(cells)):
-        values = cells.to_numpy(float, na_value=np.nan)
-    else:
+    if (values := _at_once(cells, mark)) is None:
         codes, texts, place = _distinct(table, column)
         numbers = np.array([_TRUTH.get(t.casefold(), parse(t, mark)) for t in texts], float)
         if not np.isin(numbers[np.isfinite(numbers)], (0, 1)).all():
@@ -91,9 +93,13 @@ def _text(cell: object) -> str:
     return "" if pd.isna(cell) else str(cell).strip()
 
 
-def _is_plain(cells: pd.Series) -> bool:
-    is_text = is_string_dtype(cells.dtype) and is_string_dtype(cells)
-    return is_text and bool(cells.str.fullmatch(_PLAIN, na=False).all())
+def _at_once(cells: pd.Series, mark: Mark) -> np.ndarray | None:
+    if is_numeric_dtype(cells):
+        return cells.to_numpy(float, na_value=np.nan)
+    with suppress(TypeError, ValueError):  # some cell needs a closer look
+        if mark == "." and _PLAIN.fullmatch("".join(texts := cells.to_numpy(object))):
+            return texts.astype(float)
+    return None
 
 
 def _fault(cell: str, mark: Mark, is_target: bool) -> str:

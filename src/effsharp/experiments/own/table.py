@@ -5,6 +5,7 @@ import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from effsharp.errors import InputError
@@ -47,10 +48,11 @@ class Table:
 
 def under_header(path: Path, texts: pd.DataFrame, target: str) -> Table:
     """The header is the row that names `target`. Titles above it and blank rows are left out."""
-    texts = texts.apply(lambda column: column.str.strip())
-    texts = texts[texts.ne("").any(axis=1)]
+    # As one block of objects, since a call for each column is slow on a wide table.
+    stripped = np.frompyfunc(str.strip, 1, 1)(texts.to_numpy(object))
+    texts = pd.DataFrame(stripped, texts.index, dtype=object)[(stripped != "").any(axis=1)]
     top = texts.head(ROWS_SEARCHED)
-    rows = [(number, _trimmed(cells)) for number, *cells in top.itertuples()]
+    rows = list(zip(top.index, map(_trimmed, top.to_numpy().tolist()), strict=True))
     merits = {
         index: _merit(cells, [below for _, below in rows[index + 1 :]], target)
         for index, (_, cells) in enumerate(rows)
@@ -67,7 +69,8 @@ def under_header(path: Path, texts: pd.DataFrame, target: str) -> Table:
     for above, cells in rows[:index]:
         if len(cells) == len(names) and 2 * sum(map(is_number, cells)) >= len(cells):
             raise InputError(f"{path}, row {above}: data stands above the header in row {number}.")
-    for row in table.cells.index[table.cells.iloc[:, : len(names)].eq(names).all(axis=1)]:
+    is_name = table.cells.to_numpy()[:, : len(names)] == np.array(names, object)
+    for row in table.cells.index[is_name.all(axis=1)]:
         raise InputError(f"{path}, row {row}: the header is repeated.")
     return table
 
@@ -76,7 +79,7 @@ def _merit(cells: list[str], below: list[list[str]], target: str) -> tuple[bool,
     """A title may name the target too, but then the header follows, or the data does not fit."""
 
     def names_target(row: list[str]) -> bool:
-        return column_key(target) in map(column_key, row)
+        return column_key(target) in map(column_key, set(row))
 
     def has_numbers(row: list[str]) -> bool:
         return any(map(is_number, row))

@@ -12,9 +12,9 @@ from charset_normalizer import from_bytes
 from effsharp.errors import InputError
 from effsharp.experiments.own.numerals import is_number
 from effsharp.experiments.own.row_numbers import is_identifier
-from effsharp.experiments.own.table import ROWS_SEARCHED, Table, under_header
+from effsharp.experiments.own.table import ROWS_SEARCHED, Table, column_key, under_header
 
-_SAMPLE_CHARACTERS = 50_000
+_SAMPLE_CHARACTERS = 10_000
 
 
 def read_text(
@@ -22,7 +22,7 @@ def read_text(
 ) -> Table:
     text = _decoded(path, content, encoding)
     lines = text.split("\n")
-    delimiter = delimiter or _delimiter(lines[:ROWS_SEARCHED])
+    delimiter = delimiter or _delimiter(lines[:ROWS_SEARCHED], target)
     counts = np.array([line.count(delimiter) for line in lines])
     width = counts[:ROWS_SEARCHED].max() + 2
     if width * len(lines) > 20 * len(text) + 10**6:
@@ -44,7 +44,7 @@ def read_text(
     if _has_row_names(table, lines, delimiter):
         table = replace(table, names=["", *table.names])
     if delimiter == " ":  # several count as one, so no cell is empty
-        lengths = texts.ne("").sum(axis=1).to_numpy()
+        lengths = (texts.to_numpy() != "").sum(axis=1)
     else:
         lengths = 1 + np.add.reduceat(counts, starts) - within_cells(delimiter)
     _require_aligned(table, pd.Series(lengths, starts + 1))
@@ -63,10 +63,18 @@ def _decoded(path: Path, content: bytes, encoding: str | None) -> str:
     return io.StringIO(str(found), newline=None).read()
 
 
-def _delimiter(lines: list[str]) -> str:
-    sample = "\n".join(lines)[:_SAMPLE_CHARACTERS]
-    dialect = clevercsv.Detector().detect(sample, delimiters=list(",;\t| "))
-    return (dialect and dialect.delimiter) or ","
+def _delimiter(lines: list[str], target: str) -> str:
+    """Among those that set the target's name apart. Titles and labels have spaces too."""
+    key = column_key(target)
+    keyed = [line.replace('"', "") for line in lines if key in column_key(line)]
+    naming = [
+        mark
+        for mark in ",;\t|"
+        if any(key in map(column_key, line.split(mark)) for line in keyed if mark in line)
+    ]
+    sample, marks = "\n".join(lines)[:_SAMPLE_CHARACTERS], naming or list(",;\t| ")
+    dialect = clevercsv.Detector().detect(sample, delimiters=marks)
+    return (dialect and dialect.delimiter) or marks[0]
 
 
 def _texts(path: Path, text: str, delimiter: str, width: int) -> pd.DataFrame:
@@ -76,7 +84,7 @@ def _texts(path: Path, text: str, delimiter: str, width: int) -> pd.DataFrame:
             sep=delimiter,
             names=range(width),
             index_col=False,
-            dtype=str,
+            dtype=object,
             na_filter=False,
             skipinitialspace=True,
             skip_blank_lines=False,

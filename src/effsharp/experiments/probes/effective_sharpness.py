@@ -29,7 +29,8 @@ class Settings(CurvatureProbe):
     """Records `s_eff` and `threshold` as the monitor does, and the step's `clip_factor` c ≤ 1.
 
     So both count the weight decay, the threshold is that of the clipped step, and a summed loss
-    that is measured on m examples and stepped on b has b/m times the measured S_eff.
+    that is measured on m examples and stepped on b has b/m times the measured S_eff. The
+    monitor cannot see c, and takes that of a typical batch.
     """
 
     raw: bool = False

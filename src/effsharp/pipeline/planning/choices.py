@@ -4,6 +4,7 @@ After a checkpoint, Snakemake checks every job a second time, even if none has r
 goes through its checkpoint only if something that it was made from has changed.
 """
 
+import shutil
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
@@ -14,34 +15,40 @@ from effsharp.experiments.sources import run_modules, source_files
 from effsharp.pipeline.planning.plan import Plan, digest
 from effsharp.pipeline.planning.selection import contests
 
-WINNERS = "results/selections/{experiment}.json"
-# With Snakemake's records, which tell it of a changed contest: if they are lost, it chooses again.
-BASIS = ".snakemake/selections/{experiment}.basis"
+# The name holds a digest of the contests, so that other contests ask for another file.
+WINNERS = "results/selections/{experiment}/{question}.json"
+BASIS = "results/selections/{experiment}/{question}.basis"
 # Once, and so before any job has run: code that is edited during a build is not the results' code.
 _source_checksum = cache(file_checksum)
 
 
-def basis(plan: Plan, experiment: str, evidence: Iterable[str]) -> str:
-    """A digest of the contests, their result files and the code that would redo them."""
+def question(plan: Plan, experiment: str) -> dict[str, str]:
+    """The wildcards of this experiment's choice."""
+    asked = contests(plan.runs([experiment]), lambda run: run.path)
+    return {"experiment": experiment, "question": digest(asked)}
+
+
+def basis(plan: Plan, evidence: Iterable[str]) -> str:
+    """A digest of these result files, and of the code that would redo them."""
     results = list(map(Path, evidence))
     live = (f"{p.parent.name}/{p.stem}" for p in results if p.is_relative_to(RUNS_FOLDER))
     modules = {module for name in live for module in run_modules(plan.spec(name))}
     code = [_source_checksum(Path(f)) for f in source_files([*modules, contests.__module__])]
-    content = [(path, path.is_file() and file_checksum(path)) for path in results]
-    return digest([contests(plan.runs([experiment]), lambda run: run.path), code, content])
+    return digest([code, [(path, path.is_file() and file_checksum(path)) for path in results]])
 
 
-def store_basis(plan: Plan, experiment: str, evidence: Iterable[str]) -> None:
-    Path(BASIS.format(experiment=experiment)).write_text(basis(plan, experiment, evidence))
+def settle(plan: Plan, evidence: Iterable[str], winners: str) -> None:
+    """Keep only this choice, with its basis, and show it under the experiment's plain name."""
+    chosen = Path(winners)
+    for other in set(chosen.parent.iterdir()) - {chosen}:
+        other.unlink()
+    chosen.with_suffix(".basis").write_text(basis(plan, evidence))
+    shutil.copyfile(chosen, f"{chosen.parent}.json")
 
 
 def standing(plan: Plan, experiment: str, evidence: Iterable[str]) -> str | None:
     """The file of this experiment's winners, if they were chosen from what is here now."""
-    winners = WINNERS.format(experiment=experiment)
-    is_current = basis(plan, experiment, evidence) == _stored_basis(experiment)
-    return winners if is_current and Path(winners).exists() else None
-
-
-def _stored_basis(experiment: str) -> str:
-    path = Path(BASIS.format(experiment=experiment))
-    return path.read_text() if path.exists() else ""
+    winners = Path(WINNERS.format(**question(plan, experiment)))
+    stored = winners.with_suffix(".basis")
+    is_whole = winners.exists() and stored.exists()
+    return str(winners) if is_whole and stored.read_text() == basis(plan, evidence) else None

@@ -1,14 +1,14 @@
 """Laying a user's config over the papers' grids.
 
 An entry that has the name of a paper's, and gives only some keys, changes that one. A complete
-experiment is a study of the user's own. It keeps its name, and so do its problems: the paper's
-give way.
+entry is the user's own, and keeps its name: the paper's gives way. But in an edited copy of the
+grids, it replaces the paper's.
 """
 
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from effsharp.experiments.specs.config import Config, Experiment, merged, parse_config, read_yaml
+from effsharp.experiments.specs.config import Config, merged, parse_config, read_yaml
 from effsharp.experiments.specs.validation import as_list, validate
 from effsharp.pipeline.planning.listing import Listing, paper_file
 
@@ -32,72 +32,69 @@ def overlay(listing: Listing, raw: object) -> tuple[Config, list[str]]:
     for paper in listing.papers:
         grids = merged(grids, read_yaml(paper_file(paper, "grids.yaml")))
     given = validate(Config, raw, "config")
-    own = _own_entries(given, grids)
-    changes = {
-        s: {k: v for k, v in getattr(given, s).items() if k not in own[s]} for s in _SECTIONS
+    is_copy = _is_copy(given, grids)
+    own: dict[str, dict[str, Any]] = {section: {} for section in _SECTIONS}
+    changes: dict[str, dict[str, Any]] = {section: {} for section in _SECTIONS}
+    for section in _SECTIONS:
+        for name, entry in getattr(given, section).items():
+            if name in grids[section] and not _is_complete(section, entry):
+                changes[section][name] = entry
+            elif name in grids[section] and is_copy:
+                grids[section][name] = _migrated(entry)
+            else:
+                own[section][name] = entry
+    taken = {section: own[section].keys() & grids[section].keys() for section in _SECTIONS}
+    grids["experiments"] = {k: _referring(e, **taken) for k, e in grids["experiments"].items()}
+    theirs, mine = parse_config(merged(grids, changes)), parse_config(dict(given) | own)
+    sections = {
+        section: {giving_way(k, taken[section]): v for k, v in getattr(theirs, section).items()}
+        | getattr(mine, section)
+        for section in _SECTIONS
     }
-    if _is_copy(given, grids):
-        changes = _migrated(changes)
-    theirs = parse_config(merged(grids, changes))
-    mine = parse_config(dict(given) | own)
-    taken = {s: getattr(mine, s).keys() & grids[s].keys() for s in _SECTIONS}
-    problems = {giving_way(name, taken["problems"]): p for name, p in theirs.problems.items()}
-    experiments = {
-        giving_way(name, taken["experiments"]): _referring(experiment, **taken)
-        for name, experiment in theirs.experiments.items()
-    }
-    sections = {"problems": problems | mine.problems, "experiments": experiments | mine.experiments}
     return mine.model_copy(update=sections), list(mine.experiments)
 
 
-def _own_entries(given: Config, grids: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
-    may_shadow = not _is_copy(given, grids)
-    studies = {
-        name: entry
-        for name, entry in given.experiments.items()
-        if name not in grids["experiments"] or (may_shadow and _is_complete(entry))
-    }
-    entries: Any = (entry for entry in studies.values() if isinstance(entry, Mapping))
-    used = [name for entry in entries for name in as_list(entry.get("problems", []))]
-    problems = {
-        name: entry
-        for name, entry in given.problems.items()
-        if name not in grids["problems"]
-        or (may_shadow and name in used and _keys(entry) >= _PROBLEM)
-    }
-    return {"problems": problems, "experiments": studies}
-
-
-def _keys(entry: object) -> set[str]:
-    return set(entry) if isinstance(entry, Mapping) else set()
-
-
-def _is_complete(entry: object) -> bool:
-    return bool(_keys(entry) & _PROBLEM) or _keys(entry) >= {"problems", "methods", "seeds"}
+def _is_complete(section: str, entry: object) -> bool:
+    keys = set(entry) if isinstance(entry, Mapping) else set()
+    if section == "problems":
+        return keys >= _PROBLEM
+    return bool(keys & _PROBLEM) or keys >= {"problems", "methods", "seeds"}
 
 
 def _is_copy(given: Config, grids: Mapping[str, Any]) -> bool:
-    """Whether the config spells out most of the papers' experiments, to edit them in place."""
-    repeated = [name for name in grids["experiments"] if _is_complete(given.experiments.get(name))]
-    return 2 * len(repeated) > len(grids["experiments"])
+    """Whether the config began as a copy of the grids, as one from version 0.1.0 did.
+
+    One entry or two may have been borrowed for a study.
+    """
+    entries = ((grids[s].get(k), v) for s in _SECTIONS for k, v in getattr(given, s).items())
+    return sum(theirs == own for theirs, own in entries if theirs) > 2
 
 
-def _migrated(node: Any) -> Any:
-    """Without the spellings of the copy that `effsharp init` stored in version 0.1.0."""
-    if not isinstance(node, Mapping):
-        return node
-    gone = {"name", "algorithm"} if node.get("algorithm") in ("shampoo", "soap") else {"with_s_eff"}
-    return {key: _migrated(value) for key, value in node.items() if key not in gone}
+def _migrated(entry: Mapping[str, Any]) -> dict[str, Any]:
+    """An entry of a stored copy, with the meaning that version 0.1.0 gave it."""
+
+    def spelt_anew(label: str, settings: Any) -> Any:
+        if not isinstance(settings, Mapping):
+            return settings
+        rest = {k: v for k, v in settings.items() if k not in ("algorithm", "with_s_eff")}
+        if settings.get("name", label) == "kfac":
+            return {"bounded": False} | rest
+        if (name := settings.get("algorithm")) in ("shampoo", "soap"):
+            return {"weight_decay": 0.01 * (name == "soap")} | rest | {"name": name}
+        return rest | {"name": "noise"} if "with_s_eff" in settings else settings
+
+    parts = (key for key in ("methods", "probes") if isinstance(entry.get(key), Mapping))
+    return {**entry, **{p: {k: spelt_anew(k, v) for k, v in entry[p].items()} for p in parts}}
 
 
-def _referring(
-    experiment: Experiment, problems: Collection[str], experiments: Collection[str]
-) -> Experiment:
+def _referring(entry: Any, problems: Collection[str], experiments: Collection[str]) -> Any:
     """With the present names of its problems, and of the experiments that it selects from."""
-    methods = dict(experiment.methods)
-    for label, settings in methods.items():
-        if settings and isinstance(select := settings.get("select"), Mapping) and "from" in select:
-            source = giving_way(str(select["from"]), experiments)
-            methods[label] = merged(settings, {"select": {"from": source}})
-    named = [giving_way(name, problems) for name in experiment.problems]
-    return experiment.model_copy(update={"problems": named, "methods": methods})
+    if not (problems or experiments):
+        return entry
+    sources = {
+        label: {"select": {"from": giving_way(settings["select"]["from"], experiments)}}
+        for label, settings in entry["methods"].items()
+        if "select" in settings
+    }
+    named = [giving_way(name, problems) for name in as_list(entry["problems"])]
+    return merged(entry, {"problems": named, "methods": sources})
