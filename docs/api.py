@@ -31,7 +31,7 @@ def signature(name: str, call: Any) -> str:
 
 def prose(thing: Any) -> str:
     """Its docstring, with the entries of each section as a list."""
-    text = re.sub(r"\n {8}", " ", inspect.cleandoc(thing.__doc__ or ""))
+    text = re.sub(r"\n {8}|(?<=\S)\n(?=\S)", " ", inspect.cleandoc(thing.__doc__ or ""))
     text = re.sub(r"^ {4}([\w, ]+): ", lambda m: f"- `{m[1]}`: ", text, flags=re.MULTILINE)
     return re.sub(r"^(\w+):$", r"\1:\n", text.replace("Args:", "Arguments:"), flags=re.MULTILINE)
 
@@ -41,10 +41,10 @@ def members(kind: type) -> list[str]:
     for name, member in vars(kind).items():
         if not name.startswith("_") and member.__doc__:
             if inspect.isfunction(member):
-                lines.append(f"**`.{signature(name, member)}`**: {prose(member)}")
+                lines.append(f"- **`.{signature(name, member)}`**: {prose(member)}")
             elif isinstance(member, property):
-                lines.append(f"**`.{name}`**: {prose(member)}")
-    return lines
+                lines.append(f"- **`.{name}`**: {prose(member)}")
+    return ["\n".join(textwrap.indent(line, "  ").lstrip() for line in lines)] if lines else []
 
 
 def entry(package: Any, name: str) -> str:
