@@ -85,7 +85,7 @@ def unpreconditioned(results: Results, data: pd.DataFrame) -> pd.Series:
 
 
 def caveat(results: Results) -> str:
-    """Where η / ruin does not mean what it usually does."""
+    """Where η / limit does not mean what it usually does."""
     lacks = any(
         any(probe["name"] == "effective_sharpness" for probe in result.spec["probes"].values())
         and result.status == "finished"

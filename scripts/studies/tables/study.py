@@ -14,7 +14,7 @@ _OPTIONAL = {
     "Test accuracy": "accuracy_median",
     "λ_max(H)": "sharpness_median",
     "S_eff": "s_eff_median",
-    "η / ruin": "load_median",
+    "η / limit": "load_median",
     "Its peak": "peak_load_median",
 }
 

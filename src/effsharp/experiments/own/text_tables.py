@@ -60,7 +60,7 @@ def _decoded(path: Path, content: bytes, encoding: str | None) -> str:
             f"{path} is not text in {encoding or 'UTF-8, UTF-16 or Windows-1252'}. Save it as CSV "
             "in UTF-8, or name its `encoding`."
         )
-    return io.StringIO(str(found), newline=None).read()
+    return str(found).replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _delimiter(lines: list[str], target: str) -> str:
@@ -80,7 +80,7 @@ def _delimiter(lines: list[str], target: str) -> str:
 def _texts(path: Path, text: str, delimiter: str, width: int) -> pd.DataFrame:
     try:
         return pd.read_csv(
-            io.StringIO(text),
+            io.BytesIO(text.encode()),
             sep=delimiter,
             names=range(width),
             index_col=False,
