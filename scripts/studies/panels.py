@@ -28,7 +28,9 @@ KINDS = {
     "loss": Kind("loss", "Loss", "training loss"),
     "sharpness": Kind("sharpness", "Sharpness", SHARPNESS, "sharpness"),
     "effective_sharpness": Kind("s_eff", "Effective sharpness", S_EFF, "effective_sharpness"),
-    "stability": Kind("load", "Stability: 1 is the limit", "η / largest stable η", "effective_sharpness"),
+    "stability": Kind(
+        "load", "Stability: 1 is the limit", "η / largest stable η", "effective_sharpness"
+    ),
     "accuracy": Kind("accuracy", "Test accuracy", "fraction correct", "accuracy"),
 }
 
