@@ -27,7 +27,7 @@ _LINEAR = (
     "Some runs have no margin from the stability probe, so theirs is S_eff over its threshold."
 )
 _SELF_DAMPING = (
-    "GaussNewton damps each step until the loss falls, so its rate of ruin is no advice."
+    "GaussNewton damps each step until the loss falls, so η / limit is no advice on its rate."
 )
 Spec = Mapping[str, Any]
 
