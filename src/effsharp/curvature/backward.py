@@ -1,9 +1,13 @@
 """Backward passes that keep their graph, and in which None stands for zero."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd.graph import get_gradient_edge
+
+from effsharp.curvature.supervision import SUPERVISOR
 
 MaybeTensors = Sequence[Tensor | None]
 
@@ -24,9 +28,17 @@ def pull_back(
     if not live or not inputs:
         return [None] * len(inputs)
     heads, seeds = zip(*live, strict=True)
-    return torch.autograd.grad(
-        heads, inputs, seeds, retain_graph=True, create_graph=graph, allow_unused=True
-    )
+    options = {"retain_graph": True, "create_graph": graph, "allow_unused": True}
+    return _grad(heads, inputs, seeds, **options)
+
+
+def _grad(heads: Sequence[Tensor], inputs: Sequence[Any], seeds: Any, **options: bool) -> Any:
+    if (mode := getattr(SUPERVISOR.get(), "backward_mode", None)) is None:
+        return torch.autograd.grad(heads, inputs, seeds, **options)
+    # A checkpoint repeats its part of the pass. Given tensors, torch would set the mode aside.
+    edges = [list(map(get_gradient_edge, tensors)) for tensors in (heads, inputs)]
+    with mode:
+        return torch.autograd.grad(edges[0], edges[1], seeds, **options)
 
 
 def derivative(scalar: Tensor, inputs: Sequence[Tensor], *, graph: bool = False) -> MaybeTensors:

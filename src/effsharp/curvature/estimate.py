@@ -16,7 +16,7 @@ class Estimate:
         error: Absolute. An eigenvalue lies within this of `value`; for a trace, the standard error.
         converged: Whether the tolerance was met.
         products: Curvature products used, those inside iterative solves included.
-        samples: The number of examples behind the curvature.
+        samples: The number of examples behind the curvature, or None if shapes do not tell it.
         vector: The unit eigenvector, flat over the trainable parameters in the model's order.
             Under FSDP2, this rank's shard of it.
         spread: If requested, the standard error of `value` due to the choice of examples.
@@ -27,7 +27,7 @@ class Estimate:
     error: float
     converged: bool
     products: int
-    samples: int
+    samples: int | None
     vector: Tensor | None = field(default=None, repr=False, compare=False)
     spread: float | None = None
     derivatives: str = "autograd"

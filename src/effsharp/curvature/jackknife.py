@@ -38,6 +38,6 @@ class _Without:
                 raise ValueError(
                     "spread leaves out examples by their rows, but the inputs have none for each"
                 )
-            keep = torch.arange(seen, seen + size) % self.groups != self.group
+            keep = torch.arange(seen, seen + size, device="cpu") % self.groups != self.group
             seen += size
             yield batch.select(keep.nonzero().ravel())

@@ -79,10 +79,10 @@ def effective_sharpness(
             "kfac"; an optimizer, for the P of its latest step; or a function v ↦ P⁻¹v.
         damping: γ, added to a preconditioner that is given by name.
         tol: The relative residual to reach.
-        start: An earlier `Estimate.vector`, for a warm start.
+        start: An earlier `Estimate.vector`, to refine. Larger eigenvalues are then ruled out.
         seed: Fixes the solver's start, dropout masks, shuffling and augmentation.
-        reduction: How a loss that is not built in combines examples: "mean" (the default), "sum",
-            or a function from a batch's target to the denominator of its mean.
+        reduction: How a loss that is not built in combines examples: "mean", "sum", or a function
+            from a batch's target to the denominator of its mean. By default it is measured.
         examples: `examples(inputs, target)` counts a batch's examples, where shapes do not tell.
         derivatives: "auto" checks autograd's second derivatives where they are in doubt, and takes
             finite differences if they are wrong. "autograd" and "differences" leave no choice.
@@ -96,7 +96,8 @@ def effective_sharpness(
         with objective.isolation:
             pencil = build_pencil(objective, "hessian", preconditioner, damping)
             solver = Lanczos(pencil, tol, seed, max_steps)
-            return as_estimate(solver.extreme("largest", start), solver, objective)
+            pair = solver.extreme("largest") if start is None else solver.outermost(start)
+            return as_estimate(pair, solver, objective)
 
     def on(data: Data, derivatives: Derivatives) -> Objective:
         return Objective(
@@ -126,7 +127,7 @@ def as_estimate(pair: Eigenpair, solver: Lanczos, objective: Objective) -> Estim
         pair.error,
         pair.converged,
         pencil.products,
-        objective.samples,
+        objective.known_samples,
         vector,
         derivatives=objective.derivatives,
     )

@@ -15,9 +15,10 @@ _VERSION_1 = "memory.limit_in_bytes", ("total_rss", "total_shmem")
 
 
 def available_bytes(device: torch.device) -> int:
-    if device.type == "cuda":
-        cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
-        return torch.cuda.mem_get_info(device)[0] + cached
+    module = torch.get_device_module(device)
+    if hasattr(module, "mem_get_info"):  # or else it shares the host's memory, as MPS does
+        cached = module.memory_reserved(device) - module.memory_allocated(device)
+        return module.mem_get_info(device)[0] + cached
     # In a container or a cluster's job, the host's free memory overstates what may be taken.
     return min([psutil.virtual_memory().available, *_room_in_cgroups()])
 

@@ -1,6 +1,7 @@
 """A curvature matrix as an operator, and its spectrum."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import numpy as np
 import torch
@@ -15,6 +16,7 @@ from effsharp.curvature.errors import (
     warn,
 )
 from effsharp.curvature.estimate import Estimate
+from effsharp.curvature.fingerprint import Fingerprint
 from effsharp.curvature.measure import as_estimate
 from effsharp.curvature.preconditioners.choice import PreconditionerChoice, build_pencil
 from effsharp.curvature.products.batches import Data
@@ -60,6 +62,7 @@ class Curvature:
                 model, loss_fn, data, reduction, seed, examples, derivatives, ranks=ranks
             )
             self._pencil = build_pencil(self._objective, matrix, preconditioner, damping)
+            self._fingerprint = Fingerprint(model)
         self.shape = (self._objective.layout.dimension,) * 2
 
     def __matmul__(self, vector: Tensor) -> Tensor:
@@ -80,7 +83,7 @@ class Curvature:
         require_positive(tol=tol)
         require_count(max_probes=max_probes)
         generator = private_generator(self._objective.seed)
-        with self._objective.ranks.together(), self._objective.isolation:
+        with self._measuring():
             value, error, converged = estimate_trace(self._pencil, tol, max_probes, generator)
         error += self._objective.difference_error * abs(value)
         if not converged:
@@ -89,14 +92,14 @@ class Curvature:
                 "Raise max_probes or loosen tol.",
                 ConvergenceWarning,
             )
-        counts = self._pencil.products, self._objective.samples
+        counts = self._pencil.products, self._objective.known_samples
         return Estimate(value, error, converged, *counts, derivatives=self._objective.derivatives)
 
     def density(self, probes: int = 8, steps: int = 64) -> Density:
         """The distribution of the eigenvalues, at the cost of `probes` · `steps` products."""
         require_count(probes=probes, steps=steps)
         generator = private_generator(self._objective.seed)
-        with self._objective.ranks.together(), self._objective.isolation:
+        with self._measuring():
             return estimate_density(self._pencil, probes, steps, generator)
 
     def to_scipy(self) -> LinearOperator:
@@ -105,7 +108,7 @@ class Curvature:
             raise ValueError("to_scipy needs whole vectors, but FSDP2 shards them")
 
         def on_arrays(apply: Callable[[Tensor], Tensor]) -> Callable[[np.ndarray], np.ndarray]:
-            return lambda array: self._times(apply, torch.tensor(array.copy())).cpu().numpy()
+            return lambda array: self._times(apply, torch.from_numpy(array.copy())).cpu().numpy()
 
         return LinearOperator(
             self.shape,
@@ -113,6 +116,13 @@ class Curvature:
             rmatvec=on_arrays(self._pencil.apply_transposed),
             dtype=np.float64 if self._objective.layout.dtype == torch.float64 else np.float32,
         )
+
+    @contextmanager
+    def _measuring(self) -> Iterator[None]:
+        with self._objective.ranks.together():
+            self._fingerprint.require_same()
+            with self._objective.isolation:
+                yield
 
     def _times(self, apply: Callable[[Tensor], Tensor], vector: Tensor) -> Tensor:
         layout = self._objective.layout
@@ -124,16 +134,16 @@ class Curvature:
         if vector.ndim == 2:
             return torch.stack([self._times(apply, column) for column in vector.T], dim=1)
         self._pencil.begin(_PRODUCT_TOL)
-        with self._objective.ranks.together(), self._objective.isolation:
-            image = apply(vector.detach().to(layout.device, layout.dtype).contiguous())
+        with self._measuring():
+            image = apply(layout.cast(vector.detach()).contiguous())
         if (error := self._pencil.solve_error) > _PRODUCT_TOL:
             warn(f"the preconditioner's solve reached only {error:.2g}", ConvergenceWarning)
-        return image.to(layout.dtype)
+        return layout.cast(image)
 
     def _eigenpairs(self, end: End, k: int, tol: float, max_steps: int) -> list[Estimate]:
         require_count(k=k)
         if k > self.shape[0]:
             raise ValueError(f"k is {k}, but the model has {self.shape[0]} trainable weights")
-        with self._objective.ranks.together(), self._objective.isolation:
+        with self._measuring():
             solver = Lanczos(self._pencil, tol, self._objective.seed, max_steps)
             return [as_estimate(pair, solver, self._objective) for pair in solver.several(end, k)]

@@ -5,11 +5,11 @@ always answer the others' next exchange, whatever that is, with the news. And a 
 serve requests for its shard of the weights, so the ranks need not pass over their data in step.
 """
 
-import contextvars
 import functools
 import itertools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 import torch
@@ -23,6 +23,8 @@ Group = Any
 Request = tuple[float, float, float, float]
 Transfer = Callable[[], Any]
 
+IS_OURS = ContextVar("is_ours", default=False)
+"""Tells these collectives from a model's own, which a measurement refuses."""
 _FAILED, _REQUEST, _NUMBER, _OBJECT, _TENSOR, _READY = range(6)
 _HEADER = 5
 _KINDS = (NonFiniteError, MemoryError, TypeError, ValueError, RuntimeError)
@@ -111,12 +113,14 @@ class Ranks:
         return self._serve(self._headers(_REQUEST, *request), {request: transfer})[request]
 
     def run(self, collective: Callable[..., Any], *arguments: Any) -> None:
+        token = IS_OURS.set(True)
         try:
-            # Outside the measurement's context, which forbids the model's own collectives.
-            contextvars.Context().run(collective, *arguments, group=self.group)
+            collective(*arguments, group=self.group)
         except BaseException as error:  # a rank is gone, so there is no one left to tell
             self._failure = error
             raise
+        finally:
+            IS_OURS.reset(token)
 
     def _meet_with(self, tensor: Tensor) -> None:
         if len({header[1] for header in self._meet(_TENSOR, tensor.nbytes)}) > 1:

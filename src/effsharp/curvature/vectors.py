@@ -10,6 +10,7 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
+from effsharp.curvature.devices import device_for, moved, widest_dtype
 from effsharp.curvature.ranks import ALONE, Ranks
 
 # BLAS sums float32 in float32, which loses three digits over 10⁸ terms. Long sums are therefore
@@ -20,7 +21,8 @@ PIECE = 2**16
 class Layout:
     """The order and shapes in which parameters are packed into one vector.
 
-    Vectors have the parameters' own precision, but at least that of `dtype`.
+    Vectors have the parameters' own precision, but at least that of `dtype`. They are on the
+    parameters' device, unless they are float64 and it has none.
     Each of the `ranks` holds whole vectors here. The first one's inner products count, so that
     rounding cannot send the ranks different ways.
 
@@ -43,28 +45,34 @@ class Layout:
             raise ValueError("complex parameters are not supported")
         if len(devices := {p.device for p in self.parameters}) > 1:
             raise ValueError(f"the parameters must be on one device, found {devices}")
-        self.device = devices.pop()
         self.dtype = functools.reduce(
             torch.promote_types, {p.dtype for p in self.parameters}, dtype
         )
+        self.device = device_for(self.dtype, devices.pop())
         self.sizes = [p.numel() for p in self.parameters]
         self.size = self.dimension = sum(self.sizes)
 
     def widened(self, dtype: torch.dtype) -> Self:
         other = copy.copy(self)
         other.dtype = torch.promote_types(self.dtype, dtype)
+        other.device = device_for(other.dtype, self.device)
         return other
+
+    def cast(self, tensor: Tensor, copy: bool = False) -> Tensor:
+        """To the precision and the device of its vectors."""
+        return moved(tensor, self.device, self.dtype, copy)
 
     def zeros(self) -> Tensor:
         return torch.zeros(self.size, dtype=self.dtype, device=self.device)
 
     def flatten(self, tensors: Sequence[Tensor | None]) -> Tensor:
         """One vector from a tensor per parameter. `None` stands for zeros."""
+        device = next((tensor.device for tensor in tensors if tensor is not None), self.device)
         pieces = [
-            torch.zeros(size, device=self.device) if tensor is None else _dense(tensor).reshape(-1)
+            torch.zeros(size, device=device) if tensor is None else _dense(tensor).reshape(-1)
             for tensor, size in zip(tensors, self.sizes, strict=True)
         ]
-        return torch.cat(pieces).to(self.dtype)
+        return self.cast(torch.cat(pieces))
 
     def split(self, vector: Tensor) -> list[Tensor]:
         """Views of `vector` in the shapes of the parameters."""
@@ -90,7 +98,9 @@ class Layout:
     def normal(self, generator: torch.Generator) -> Tensor:
         """A standard normal vector in float32, the same on every device."""
         own = self.own_generator(generator)
-        return torch.randn(self.size, generator=own, dtype=torch.float32).to(self.device)
+        return torch.randn(self.size, generator=own, dtype=torch.float32, device="cpu").to(
+            self.device
+        )
 
     def total(self, number: float) -> float:
         """A sum over the weights, from this rank's."""
@@ -151,10 +161,18 @@ def trainable(model: nn.Module) -> list[Tensor]:
 
 
 def dot(a: Tensor, b: Tensor) -> float:
+    return inner(a, b).item()
+
+
+def inner(a: Tensor, b: Tensor) -> Tensor:
+    """aᵀb, left on the device of `a`."""
+    b = b if b.device == a.device else moved(b, a.device, a.dtype)
+    if widest_dtype(a.device) != torch.float64:
+        return (a * b).sum()  # which adds pairwise
     if len(a) <= PIECE:
-        return torch.dot(a.double(), b.double()).item()
+        return torch.dot(a.double(), b.double())
     pairs = zip(a.split(PIECE), b.split(PIECE), strict=True)
-    return torch.stack([torch.dot(x.double(), y.double()) for x, y in pairs]).sum().item()
+    return torch.stack([torch.dot(x.double(), y.double()) for x, y in pairs]).sum()
 
 
 def norm(vector: Tensor) -> float:
@@ -167,7 +185,7 @@ def dots(rows: Tensor, vector: Tensor) -> Tensor:
         return torch.mv(rows, vector)
     pairs = zip(rows.split(PIECE, dim=1), vector.split(PIECE), strict=True)
     pieces = torch.stack([torch.mv(x, y) for x, y in pairs])
-    return pieces.sum(0, dtype=torch.float64).to(vector.dtype)
+    return pieces.sum(0, dtype=widest_dtype(vector.device)).to(vector.dtype)
 
 
 def _dense(tensor: Tensor) -> Tensor:

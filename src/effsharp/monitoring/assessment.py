@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 
 from torch import Tensor
@@ -55,7 +56,9 @@ class Assessor:
         `linear_limit` fills in the curvature. `trial` stands in for a window that has not moved.
         """
         row = BLANK_ROW | {"step": step, "lr": reference_rate(self.optimizers)}
-        with Progress(f"effsharp's row of step {step}", "passes", is_whole=True):
+        with ExitStack() as stack:
+            stack.enter_context(Progress(f"effsharp's row of step {step}", "passes", is_whole=True))
+            stack.callback(self.probe.release)
             with self.probe.ranks.together():
                 limit = self._scan(row, window, before, trial)
             window.start.clear()
@@ -113,7 +116,7 @@ class Assessor:
 
     def _look(self, row: Row) -> Activity:
         now = Activity(self.probe)
-        row.update(loss=now.loss, samples=self.probe.samples)
+        row.update(loss=now.loss, samples=self.probe.samples if self.probe.is_counted else math.nan)
         if math.isfinite(now.loss):
             # A new model's mean output is as poor as its own, and zeros may be far better.
             is_start = self.history.is_blank and row["step"] <= START

@@ -2,14 +2,16 @@
 
 import copy
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from typing import Any
 
 import torch
 from torch.utils.data import DataLoader, IterableDataset
 
 from effsharp.curvature.products.borrowing.holdings import generators_rewound, held_by
+from effsharp.curvature.products.frozen import with_own_workers
 from effsharp.curvature.ranks import Ranks
 
 # The probe's batches are chosen among this many.
@@ -17,21 +19,29 @@ _CANDIDATES = 10_000
 _REMEDY = "Pass probe_data=, a few batches as the loader gives them."
 
 
-def probe_batches(loader: Any, count: int, as_one: bool, ranks: Ranks) -> list[Any]:
+def probe_batches(
+    loader: Any, count: int, as_one: bool, ranks: Ranks
+) -> list[tuple[Any, int | None]]:
     """`count` of this rank's batches of the first epoch, the same ones after a resume.
 
-    `as_one` collates them together. Use with the global generators seeded.
+    Each comes with its number of examples, unless the data set gives whole batches. `as_one`
+    collates them together. If the loader has workers, only workers touch the data set. Use with
+    the global generators seeded.
     """
     if not isinstance(loader, DataLoader):
         raise TypeError(f"a probe can be taken only from one DataLoader. {_REMEDY}")
+    is_collated = loader.batch_sampler is not None
     with _borrowed(loader):
-        is_stream = isinstance(loader.dataset, IterableDataset)
-        groups = _from_stream(loader, count, ranks) if is_stream else _by_index(loader, count)
-        if loader.batch_sampler is None:  # the data set gives whole batches
-            return [loader.collate_fn(batch) for batch in groups[: 1 if as_one else count]]
-        if as_one and groups:
-            groups = [list(itertools.chain(*groups))]
-        return list(map(loader.collate_fn, groups))
+        if isinstance(loader.dataset, IterableDataset):
+            size = batch_size_of(loader) and batch_size_of(loader) * (count if as_one else 1)
+            return _from_stream(loader, 1 if as_one else count, size, ranks)
+        candidates = _keys(loader, _CANDIDATES)
+        order = torch.randperm(len(candidates), device="cpu")
+        keys = [candidates[i] for i in sorted(order[:count].tolist())]
+        if as_one and keys:
+            keys = [list(itertools.chain(*keys))] if is_collated else keys[:1]
+        pairs = zip(loaded(loader, keys), keys, strict=True)
+        return [(batch, len(key) if is_collated else None) for batch, key in pairs]
 
 
 def batch_size_of(loader: Any) -> int | None:
@@ -54,16 +64,18 @@ def epoch_of(loader: DataLoader[Any], at_least: int) -> list[Any]:
 
 def loaded(loader: DataLoader[Any], keys: list[Any]) -> DataLoader[Any]:
     """The batches of `keys`, from workers of their own."""
+    return DataLoader(loader.dataset, **_order(loader, keys), **_workers(loader))
+
+
+def _workers(loader: DataLoader[Any]) -> dict[str, Any]:
     names = "num_workers", "collate_fn", "worker_init_fn", "multiprocessing_context"
-    options = {name: getattr(loader, name) for name in names}
-    return DataLoader(loader.dataset, **_order(loader, keys), **options)
+    return {name: getattr(loader, name) for name in names}
 
 
 def streamed(data: Iterable[Any]) -> Iterator[Any]:
     """A loader's batches, without its persistent workers or the iterator that it has kept."""
     if isinstance(data, DataLoader):
-        data = copy.copy(data)
-        vars(data).update(persistent_workers=False, _iterator=None)
+        data = copy.copy(with_own_workers(data))
         if isinstance(data.dataset, IterableDataset):
             with suppress(TypeError):  # it holds an open file or a generator, and cannot rewind
                 vars(data).update(dataset=copy.deepcopy(data.dataset))
@@ -82,25 +94,23 @@ def _order(loader: DataLoader[Any], keys: list[Any]) -> dict[str, Any]:
     return {"batch_sampler": keys}
 
 
-def _by_index(loader: DataLoader[Any], count: int) -> list[Any]:
-    candidates = _keys(loader, _CANDIDATES)
-    chosen = [candidates[i] for i in sorted(torch.randperm(len(candidates))[:count].tolist())]
-    return list(
-        DataLoader(loader.dataset, collate_fn=lambda items: items, **_order(loader, chosen))
-    )
-
-
-def _from_stream(loader: DataLoader[Any], count: int, ranks: Ranks) -> list[Any]:
+def _from_stream(
+    loader: DataLoader[Any], count: int, size: int | None, ranks: Ranks
+) -> list[tuple[Any, int | None]]:
     try:
         stream = copy.deepcopy(loader.dataset)
     except Exception as error:
         raise TypeError(
             f"the training data is a stream that cannot be copied ({error}). {_REMEDY}"
         ) from error
-    size = getattr(loader.batch_sampler, "batch_size", None)
-    groups = DataLoader(stream, size, collate_fn=lambda items: items)
+    collate = partial(_counted, loader.collate_fn, size is not None)
+    groups = DataLoader(stream, size, **_workers(loader) | {"collate_fn": collate})
     # The ranks' streams may be the same one.
     return list(itertools.islice(groups, ranks.rank, count * ranks.size, ranks.size))
+
+
+def _counted(collate: Callable[[Any], Any], is_list: bool, items: Any) -> tuple[Any, int | None]:
+    return collate(items), len(items) if is_list else None
 
 
 @contextmanager

@@ -5,10 +5,11 @@ import functools
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, Literal, Self
 
-import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
+from torch.utils.hooks import RemovableHandle
 
+from effsharp.curvature.devices import Number, is_at_hand, read
 from effsharp.curvature.errors import (
     NonFiniteError,
     require_choice,
@@ -30,6 +31,7 @@ from effsharp.curvature.products.losses import Loss, LossFunction, Reduction
 from effsharp.curvature.products.objective import DERIVATIVES, Derivatives
 from effsharp.curvature.ranks import Group, Ranks
 from effsharp.curvature.solvers.lanczos import MAX_STEPS
+from effsharp.curvature.supervision import is_measuring
 from effsharp.curvature.vectors import local, trainable
 from effsharp.monitoring.assessment import BLANK_ROW, Assessor
 from effsharp.monitoring.linear.account import Account
@@ -52,7 +54,7 @@ class Monitor:
 
     A row tells the run's `state`, and `max_stable_lr`, the rate that would ruin it. `margin` is
     1 − lr/max_stable_lr. Its `s_eff` pairs H(θₜ) with the P that steps from θₜ. Training is
-    bit-identical with and without a monitor.
+    bit-identical with and without a monitor. One that fails warns once, and stops.
 
     Args:
         optimizer: One, or a list of those that share out the model's weights.
@@ -70,7 +72,7 @@ class Monitor:
 
     Attributes:
         rows: The rows so far.
-        step: The number of the next optimizer step. Set it, or load a state, when resuming a run.
+        failure: Why it has stopped, if it has failed.
     """
 
     def __init__(
@@ -115,9 +117,7 @@ class Monitor:
             ranks.require_same(every=every, budget=budget, eigenvalues=eigenvalues, clip=clip)
             ranks.require_same(batch_size=batch_size, dataset_size=dataset_size, seed=seed)
             ranks.require_same(raw_sharpness=raw_sharpness)
-        # Forward passes alone need no float32 copy of weights that are narrower.
-        dtype = torch.float32 if eigenvalues else min(_dtypes(model), key=lambda t: t.itemsize)
-        probe = Probe(model, loss_fn, data, reduction, seed, examples, ranks, dtype)
+        probe = Probe(model, loss_fn, data, reduction, seed, examples, ranks, bool(eigenvalues))
         self._model, self._eigenvalues, self._callback = model, eigenvalues, callback
         self._assessor = Assessor(probe, self._optimizers)
         self._account = Account(probe, self._optimizers, tol, max_steps, raw_sharpness, derivatives)
@@ -128,9 +128,46 @@ class Monitor:
         self._due, self._partial_steps, self._has_warned = 0, 0, False
         self._layers: list[tuple[int, str, float]] = []
         self.rows: list[Row] = []
-        self.step = 0
-        self._hooks = [each.register_step_pre_hook(self._before_step) for each in self._optimizers]
-        self._hooks += (each.register_step_post_hook(self._after_step) for each in self._optimizers)
+        self.failure: str | None = None
+        self.step, self._hooks = 0, list[RemovableHandle]()
+        self.follow(optimizer)
+
+    @property
+    def step(self) -> int:
+        """The number of the next optimizer step. Set it, or load a state, when resuming a run."""
+        self._step -= sum(map(bool, read(self._overflows)))
+        self._overflows.clear()
+        return self._step + self._late
+
+    @step.setter
+    def step(self, step: int) -> None:
+        self._step, self._late, self._overflows = step, 0, list[Number]()
+
+    def follow(self, optimizer: Optimizers) -> None:
+        """Go on under another optimizer, or list of them. Call it between steps."""
+        optimizers = as_optimizers(optimizer)
+        self.close()
+        self._optimizers[:] = optimizers
+        self._stepping, self._stepped = set(), set()
+        before, after = (
+            functools.partial(self._safely, h) for h in (self._before_step, self._after_step)
+        )
+        self._hooks = [each.register_step_pre_hook(before) for each in optimizers]
+        self._hooks += (each.register_step_post_hook(after) for each in optimizers)
+
+    def keep_up(self, step: int) -> None:
+        """With a trainer that also counts the steps that it skips. Those hand on their rows.
+
+        A skipped step leaves the weights as they were, so its row keeps its number.
+        """
+        due = self._due if self._window else self.pace.next_row(self._step)
+        self._step = min(step - self._late, max(due, self._step))
+        self._late, self._overflows = step - self._step, []
+
+    def fail(self, error: Exception) -> None:
+        """Stop measuring. The hooks stay, since an optimizer may be going through them."""
+        self.failure, self._window, self._before = stopped(error), None, []
+        self._account.forget()
 
     def __enter__(self) -> Self:
         return self
@@ -194,7 +231,17 @@ class Monitor:
 
         return plot_rows(self.to_frame(), self.layers())
 
-    def _before_step(self, optimizer: Optimizer, *_: object) -> None:
+    def _safely(self, hook: Callable[[Optimizer], None], optimizer: Optimizer, *_: object) -> None:
+        if self.failure is not None or is_measuring():
+            return
+        try:
+            hook(optimizer)
+        except Warning:  # which the user has asked to be raised
+            raise
+        except Exception as error:
+            self.fail(error)
+
+    def _before_step(self, optimizer: Optimizer) -> None:
         if optimizer in self._stepped:  # another has sat this step out, so a row waits for the next
             self._end_step()
             self._partial_steps += 1
@@ -203,40 +250,53 @@ class Monitor:
         self._stepping.add(optimizer)
         if self._stepped:
             return
-        if not self.step and any(map(nn.parameter.is_lazy, self._model.parameters())):
+        if not self._step and any(map(nn.parameter.is_lazy, self._model.parameters())):
             self.pace.required.add(1)  # a closure is about to make the first pass
             return
-        if self._window is None and (due := self.pace.next_row(self.step)) - self.step < WINDOW:
+        if self._window is None and self._is_near_a_row():
             with self._ranks.together():
-                if self._ranks.each(self.pace.allows_a_row(due))[0]:
-                    self._window, self._due = Window.opened(trainable(self._model)), due
-        if self._window is not None and self.step >= self._due:
+                self._due = self.pace.next_row(self._step)
+                if self._ranks.each(self.pace.allows_a_row(self._due))[0]:
+                    self._window = Window.opened(trainable(self._model))
+        if self._window is not None and self._step >= self._due:
             # The P that steps from θₜ exists only after the step, so θₜ is kept until then.
             with self._ranks.together():
                 self._before = [(p, local(p).detach().clone()) for p in trainable(self._model)]
 
-    def _after_step(self, optimizer: Optimizer, *_: object) -> None:
+    def _is_near_a_row(self) -> bool:
+        """The device is asked which steps were skipped only when that may matter."""
+        if self.pace.next_row(self._step) - self._step >= WINDOW:
+            return False
+        step = self.step - self._late
+        return self.pace.next_row(step) - step < WINDOW
+
+    def _after_step(self, optimizer: Optimizer) -> None:
         if optimizer not in self._stepping:  # a subclass's step has called its parent's
             return
         self._stepping.remove(optimizer)
-        if getattr(optimizer, "found_inf", 0):  # GradScaler has told a fused optimizer to skip
+        overflow = getattr(optimizer, "found_inf", 0)  # GradScaler tells a fused optimizer to skip
+        if self._window is None and len(self._optimizers) == 1 and not is_at_hand(overflow):
+            self._overflows.append(overflow)
+        elif overflow:
             return
         self._stepped.add(optimizer)
         if len(self._stepped) < len(self._optimizers):
             return
-        step, window, before, self._partial_steps = self.step, self._window, self._before, 0
+        step, window, before, self._partial_steps = self._step, self._window, self._before, 0
+        if before:
+            self.pace.wait_for(before[0][0].device)
         self._end_step()
-        if window is None or not before:
-            return
         # A trial on a copy would take more memory than waiting for a warm-up to leave 0.
-        if self._eigenvalues is True or self.rows or any(window.rates):
+        if window and before and (self._eigenvalues is True or self.rows or any(window.rates)):
             self._window = None
             self._add_row(step, window, before)
+        if self._window is None:
+            self._step, self._late = self._step + self._late, 0
 
     def _end_step(self) -> None:
         if self._window is not None:
             self._window.add_step(reference_rate(self._optimizers))
-        self.step, self._before, self._stepped = self.step + 1, [], set()
+        self._step, self._before, self._stepped = self._step + 1, [], set()
         self.pace.earn()
 
     def _add_row(self, step: int, window: Window, before: list[tuple[Tensor, Tensor]]) -> None:
@@ -263,6 +323,7 @@ class Monitor:
         with self._ranks.together():
             if self._callback is not None:
                 self._callback(dict(row))
+        self.pace.wait_for(before[0][0].device)
         self.pace.spend(curvature is not None)
         if row["state"] == "ruined" and assessor.harm and not self._has_warned:
             self._has_warned = True
@@ -270,8 +331,13 @@ class Monitor:
             warn(assessor.history.alarm(assessor.harm), RuntimeWarning)
 
 
-def _dtypes(model: nn.Module) -> list[torch.dtype]:
-    return [torch.float32, *(p.dtype for p in model.parameters() if p.is_floating_point())]
+def stopped(error: Exception) -> str:
+    """Warn that a monitor has failed, and give the cause."""
+    cause = " ".join([f"{type(error).__name__}: {error}", *getattr(error, "__notes__", ())])
+    warn(
+        f"effsharp's monitor has stopped, and training goes on without it. {cause}", RuntimeWarning
+    )
+    return cause
 
 
 def _replicas(model: nn.Module) -> int:

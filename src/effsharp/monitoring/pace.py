@@ -3,6 +3,9 @@
 import math
 from time import perf_counter
 
+import torch
+
+from effsharp.curvature.devices import wait_for
 from effsharp.curvature.errors import require_count, require_positive
 
 # Until it has been timed, a row with eigenvalues is taken to cost this many without.
@@ -34,6 +37,11 @@ class Pace:
     @property
     def allows_eigenvalues(self) -> bool:
         return self._saved >= self._dearest
+
+    def wait_for(self, device: torch.device) -> None:
+        """Around a row. The host runs ahead, so a row would pay for the steps before it."""
+        if self._share is not None:
+            wait_for(device)
 
     def earn(self) -> None:
         # A pause in training must not pay for a burst of rows.

@@ -1,7 +1,7 @@
 """Drawing new batches from the examples of given ones."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from dataclasses import replace
 
 import torch
 
@@ -19,11 +19,13 @@ class Pool:
     def __init__(
         self, batches: list[Batch], sizes: list[int], ranks: Ranks = ALONE, may_cut: bool = True
     ) -> None:
-        self.is_by_example = may_cut and all(ranks.each(all(map(_can_be_cut, batches, sizes))))
+        self.is_by_example = may_cut and all(ranks.each(all(map(Batch.may_be_cut, batches, sizes))))
         self._stacks = _stacked(batches) if self.is_by_example else batches
         counts = [stack.rows if self.is_by_example else 1 for stack in self._stacks]
         self.counts = list(map(int, ranks.each(sum(counts))))
-        self._starts = torch.tensor([sum(self.counts[: ranks.rank]), *counts]).cumsum(0)
+        self._starts = torch.tensor([sum(self.counts[: ranks.rank]), *counts], device="cpu").cumsum(
+            0
+        )
         self.units = sum(self.counts)
         self.unit_size = ranks.sum(sum(sizes)) / self.units
 
@@ -42,20 +44,13 @@ class Pool:
         """Of the kinds that drawing `count` examples makes, for seeing if a model takes them."""
         is_spread = len(self._stacks) > 1 or len(self.counts) > 1
         sizes = (count, 1) if is_spread and may_be_alone else (count,)
-        pairs = ((stack, min(size, stack.rows)) for stack in self._stacks[:1] for size in sizes)
-        return [stack.select(torch.arange(size).flip(0)) for stack, size in pairs]
-
-    def draws(self, count: int, generator: torch.Generator) -> Iterator[list[Batch]]:
-        """Batches of `count` units without end, from one shuffle after another."""
-        while True:
-            order = torch.randperm(self.units, generator=generator)
-            yield from map(self.take, order[: self.units - self.units % count].split(count))
-
-
-def _can_be_cut(batch: Batch, size: int) -> bool:
-    """A tensor with other rows may belong to the examples, as a graph's edges do, or to all."""
-    tensors = tensors_in([batch.inputs, batch.target])
-    return batch.has_rows_for(size) and all(not t.ndim or len(t) % size == 0 for t in tensors)
+        trials = []
+        for stack in self._stacks[:1]:
+            # Labels that name rows of their batch cannot be in range at both ends.
+            order = torch.arange(stack.rows, device="cpu")
+            trials += (order[:size].flip(0) for size in sizes)
+            trials.append(order[-count:])
+        return [self._stacks[0].select(rows) for rows in trials]
 
 
 def _stacked(batches: list[Batch]) -> list[Batch]:
@@ -78,7 +73,8 @@ def _joined(batches: list[Batch]) -> Batch:
         return batches[0]
     columns = zip(*map(_distinct_tensors, batches), strict=True)
     joined = {column[0]: torch.cat(column) for column in columns}
-    return batches[0].map(joined.__getitem__)
+    examples = batches[0].examples and sum(batch.rows for batch in batches)
+    return replace(batches[0].map(joined.__getitem__), examples=examples)
 
 
 def _distinct_tensors(batch: Batch) -> list[torch.Tensor]:

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.optim import Optimizer
 
+from effsharp.curvature.devices import widened
 from effsharp.curvature.errors import (
     NonFiniteError,
     require_choice,
@@ -21,9 +22,11 @@ from effsharp.curvature.preconditioners.kronecker import (
     KroneckerPreconditioner,
     kronecker_layers,
 )
+from effsharp.curvature.preconditioners.padding import Padding
 from effsharp.curvature.products.batches import Batch
-from effsharp.curvature.products.borrowing.kernels import full_float32
-from effsharp.curvature.products.forward import count_examples
+from effsharp.curvature.products.borrowing.kernels import without_autocast
+from effsharp.curvature.products.borrowing.precision import full_float32
+from effsharp.curvature.products.counting import count_examples
 from effsharp.curvature.products.layers import LayerCall, recording
 from effsharp.curvature.products.losses import Loss, LossFunction
 from effsharp.curvature.vectors import Layout, trainable
@@ -42,8 +45,8 @@ class KFAC(Optimizer):
 
     At steps 0, `period`, 2 · `period`, … the factors are rebuilt from the current batch, with one
     label per example drawn from the model: a softmax sample, or the output plus unit Gaussian
-    noise. They are means over the batch. The gradient is always that of `loss_fn`.
-    TF32, where it is enabled, serves the model's own step and never the factors or their solves.
+    noise. They are means over the batch, without its padding. The gradient is always that of
+    `loss_fn`. Autocast and TF32 serve the model's own pass, and never the factors or their solves.
 
     Args:
         clip: The largest norm that the preconditioned gradient may have.
@@ -88,7 +91,7 @@ class KFAC(Optimizer):
             "weight_decay": weight_decay,
             "clip": clip,
             "bounded": bounded,
-            "seed": int(torch.randint(2**31, ())) if seed is None else seed,
+            "seed": int(torch.randint(2**31, (), device="cpu")) if seed is None else seed,
             "step": 0,
         }
         super().__init__(trainable(model), defaults)
@@ -122,9 +125,12 @@ class KFAC(Optimizer):
                 require_finite_loss(loss.item())
             if calls is not None:
                 logits = getattr(output, "logits", output)
-                self._rebuild(calls, logits, y, count_examples(batch, logits) or batch.rows)
+                size = count_examples(batch, logits, batch.is_unpacked_by(self._model))
+                with full_float32(), without_autocast(layout.device):
+                    padding = Padding(self._loss, loss, y, [logits], size or len(logits))
+                    self._rebuild(calls, logits, padding)
             gradients = torch.autograd.grad(loss, layout.parameters, allow_unused=True)
-        with full_float32():
+        with full_float32(), without_autocast(layout.device):
             direction = self._solver(layout).solve(layout.flatten(gradients))
         if group["clip"] is not None:
             self.clip_factor = clip_factor(direction, group["clip"])
@@ -145,15 +151,14 @@ class KFAC(Optimizer):
         inverses = {p: state["inverses"] for p, state in self.state.items() if "inverses" in state}
         return KroneckerPreconditioner(self._layers, inverses, layout)
 
-    @full_float32()
-    def _rebuild(self, calls: list[LayerCall], output: Tensor, y: Any, examples: int) -> None:
+    def _rebuild(self, calls: list[LayerCall], output: Tensor, padding: Padding) -> None:
         (group,) = self.param_groups
         sums = FactorSums(self._layers)
-        sums.add_inputs(calls, 1 / examples)
-        slope = self._sampled_slope(output.detach())
-        if (ignored := self._loss.ignored(y)) is not None:
-            slope = slope.masked_fill(ignored.unsqueeze(1), 0)
-        sums.add_gradients(calls, [output], [slope], 1 / examples)
+        sums.add_inputs(padding.removed_from(calls), 1 / padding.examples)
+        slope = self._sampled_slope(widened(output.detach(), torch.float32))
+        if (counted := padding.counted[0]) is not None:
+            slope = slope.masked_fill(~counted, 0)
+        sums.add_gradients(calls, [output], [slope.to(output.dtype)], 1 / padding.examples)
         for weight, inverses in sums.inverses(group["damping"], group["bounded"]).items():
             self.state[weight]["inverses"] = inverses
 
@@ -182,4 +187,5 @@ class KFAC(Optimizer):
                 direction.add_(state["momentum_buffer"], alpha=group["momentum"])
             state["momentum_buffer"] = direction
         torch._foreach_sub_(layout.parameters, layout.split(direction), alpha=group["lr"])
+        torch.clear_autocast_cache()  # it holds casts of the old weights
         group["step"] += 1

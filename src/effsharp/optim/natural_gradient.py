@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
+from effsharp.curvature.devices import like
 from effsharp.curvature.errors import NonFiniteError, require_choice, require_positive
 from effsharp.curvature.preconditioners.fisher import DampedFisher, block_fisher, diagonal_fisher
 from effsharp.curvature.preconditioners.per_example import empirical_fisher_rows, gauss_newton_rows
@@ -15,6 +16,7 @@ from effsharp.curvature.products.losses import Loss, LossFunction, Reduction
 from effsharp.curvature.solvers.preconditioner import Preconditioner
 from effsharp.curvature.vectors import Layout, trainable
 from effsharp.optim.clipping import clip_factor
+from effsharp.optim.stepping import in_own_precision, settle_reduction
 
 FISHERS = ("empirical_fisher", "gauss_newton", "diagonal_fisher", "block_fisher")
 
@@ -26,7 +28,7 @@ class NaturalGradient(Optimizer):
         fisher: The "empirical_fisher", its diagonal ("diagonal_fisher"), its per-layer blocks
             ("block_fisher"), or "gauss_newton".
         clip: The largest norm that (F + γI)⁻¹g may have.
-        reduction: "sum" for a loss that is not built in and sums over examples.
+        reduction: "mean" or "sum", for a loss that is not built in. By default it is measured.
     """
 
     clip_factor: Tensor | float = 1.0
@@ -56,11 +58,16 @@ class NaturalGradient(Optimizer):
 
     def step(self, x: Any, y: Any) -> Tensor:  # type: ignore[override]
         """Take one step on a batch, and return its loss before the update."""
+        with in_own_precision(self._model, x, y) as pair:
+            return self._step(Batch.of(pair))
+
+    def _step(self, batch: Batch) -> Tensor:
         (group,) = self.param_groups
         layout = Layout(group["params"])
-        batch = Batch.of((x, y))
         if batch.is_empty:
             raise ValueError("the batch is empty")
+        if group["fisher"] != "gauss_newton":
+            settle_reduction(self._model, self._loss, batch, "the empirical Fisher")
         with torch.enable_grad():
             graph = Graph.of(self._model, self._loss, batch, layout)
             metric = self._damped_fisher(graph, group["fisher"], group["damping"])
@@ -73,7 +80,7 @@ class NaturalGradient(Optimizer):
         self._latest = metric
         with torch.no_grad():
             for p, part in zip(layout.parameters, layout.split(direction), strict=True):
-                p.sub_(part, alpha=group["lr"])
+                p.sub_(part if part.device == p.device else like(part, p), alpha=group["lr"])
         return graph.loss.detach()
 
     def preconditioner(self) -> Preconditioner:

@@ -8,6 +8,7 @@ import torch
 from torch.optim import Optimizer
 from torch.optim.optimizer import ParamsT
 
+from effsharp.curvature.devices import widest_dtype
 from effsharp.curvature.errors import NonFiniteError, require_non_negative, require_positive
 from effsharp.curvature.solvers.preconditioner import Diagonal
 from effsharp.curvature.vectors import Layout
@@ -30,7 +31,9 @@ class SPGD(Optimizer):
             loss = None if closure is None else closure()
         with torch.no_grad():
             gradients = [p.grad for group in self.param_groups for p in group["params"]]
-            squares = [(g.double() ** 2).sum() for g in gradients if g is not None]
+            squares = [
+                (g.to(widest_dtype(g.device)) ** 2).sum() for g in gradients if g is not None
+            ]
             squared_norm = torch.stack(squares).sum().item() if squares else 0.0
             if not math.isfinite(squared_norm):
                 raise NonFiniteError("the gradient is not finite: training has diverged")

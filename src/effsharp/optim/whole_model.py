@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
+from effsharp.curvature.devices import like
 from effsharp.curvature.errors import NonFiniteError
 from effsharp.curvature.products.batches import Batch
 from effsharp.curvature.products.trees import tensors_in
@@ -65,5 +66,5 @@ def checked_batch(x: Any, y: Any) -> Batch:
 @torch.no_grad()
 def set_weights(layout: Layout, weights: Tensor) -> None:
     for p, part in zip(layout.parameters, layout.split(weights), strict=True):
-        p.copy_(part)
+        p.copy_(like(part, p))
     torch.clear_autocast_cache()  # it holds casts of the old weights

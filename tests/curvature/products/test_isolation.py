@@ -72,7 +72,7 @@ def test_nothing_changes_after_an_exception(name, failure):
 
     def failing(output, target):
         losses.append(loss_fn(output, target))
-        if len(losses) == 2:
+        if len(losses) >= 2:
             raise failure
         return losses[-1]
 

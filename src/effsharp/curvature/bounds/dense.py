@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from effsharp.curvature.errors import NonFiniteError, require_choice, require_positive
+from effsharp.curvature.fingerprint import Fingerprint
 from effsharp.curvature.memory import require_memory
 from effsharp.curvature.products.batches import Data
 from effsharp.curvature.products.forward import Examples
@@ -28,7 +29,7 @@ class DenseCurvature:
     """
 
     def __init__(self, objective: Objective) -> None:
-        self._objective = objective
+        self._objective, self._fingerprint = objective, Fingerprint(objective.model)
         self._require_memory(2)
 
     @cached_property
@@ -54,6 +55,7 @@ class DenseCurvature:
 
     def _matrix(self, name: Matrix) -> Tensor:
         self._require_memory(2)
+        self._fingerprint.require_same()
         objective, layout = self._objective, self._objective.layout
         objective.require_matrix(name)
         with objective.isolation, Progress(name, "columns") as progress:

@@ -41,7 +41,7 @@ class Bounds:
         rayleigh_lower: max vᵀHv/μ over P's leading eigenpairs (μ, v), always a lower bound.
             They are 64 at most, with F's eigenvalue above 10⁻¹⁰ of its largest.
         converged: Whether every solve met the tolerance.
-        samples: The number of examples.
+        samples: The number of examples, if it is known.
         s_eff_error, epsilon_error, delta_error: The absolute residuals of those three solves.
     """
 
@@ -53,7 +53,7 @@ class Bounds:
     general_bound: float
     rayleigh_lower: float
     converged: bool
-    samples: int
+    samples: int | None
     s_eff_error: float
     epsilon_error: float
     delta_error: float
@@ -105,7 +105,7 @@ def stability_bounds(
         # Every vector is an eigenvector of F = 0, the one that attains S_eff among them.
         rayleigh_lower=max(quotients, default=s_eff),
         converged=solves.converged,
-        samples=objective.samples,
+        samples=objective.known_samples,
         s_eff_error=solves.errors["S_eff"],
         epsilon_error=solves.errors["ε"],
         delta_error=solves.errors.get("δ", 0.0),

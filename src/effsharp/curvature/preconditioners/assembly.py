@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from effsharp.curvature.devices import like
 from effsharp.curvature.preconditioners.step_rule import Rooted, Solve
 from effsharp.curvature.solvers.preconditioner import Diagonal, Preconditioner, draw_pair
 from effsharp.curvature.vectors import Layout
@@ -27,7 +28,7 @@ class OnOneWeight:
 
     def _apply(self, function: Solve, vector: Tensor) -> Tensor:
         with torch.no_grad():
-            return function(vector.view(self.weight.shape).to(self.weight.dtype, copy=True)).ravel()
+            return function(like(vector.view(self.weight.shape), self.weight).clone()).ravel()
 
 
 @dataclass(frozen=True)
@@ -78,4 +79,4 @@ def _gather(parts: dict[Tensor, Tensor], block: Block) -> Tensor:
 def _scatter(vector: Tensor, block: Block, views: dict[Tensor, Tensor]) -> None:
     for p, part in zip(block.weights.parameters, block.weights.split(vector), strict=True):
         if p in views:
-            views[p].copy_(part)
+            views[p].copy_(like(part, views[p]))

@@ -13,6 +13,7 @@ from typing import cast
 import torch
 from torch import Tensor
 
+from effsharp.curvature.devices import like
 from effsharp.curvature.products.objective import Objective
 from effsharp.curvature.products.passes import MATRICES, Matrix
 from effsharp.curvature.vectors import norm
@@ -56,10 +57,12 @@ class Audit:
                 return of_factors + of_products
             own = objective.product(self.matrix, vector)
             objective.release()
-            change = other(self.matrix, vector).to(vector.dtype).sub_(own)
+            change = like(other(self.matrix, vector), vector).sub_(own.to(vector.device))
             if self.name in MATRICES:
                 change -= value * (
-                    other(cast(Matrix, self.name), vector) + self.damping * vector - dual
+                    like(other(cast(Matrix, self.name), vector), vector)
+                    + self.damping * vector
+                    - dual
                 )
                 of_factors = 0.0
             return factor * size(change) + of_factors
@@ -94,7 +97,7 @@ class Audit:
         of_products = eps * own * squared
         if self.name == "gauss_newton" and objective.differences is None:
             motion = 0.0
-            with layout.along(vector.to(layout.dtype)) as (direction,):
+            with layout.along(layout.cast(vector)) as (direction,):
                 for graph in objective.graphs():
                     squares = (norm(tangent.flatten()) ** 2 for tangent in graph.jvp(direction))
                     motion += sum(squares) / graph.fisher_scale

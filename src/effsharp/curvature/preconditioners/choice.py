@@ -13,6 +13,7 @@ from effsharp.curvature.errors import require_choice, require_positive
 from effsharp.curvature.preconditioners.audit import Audit
 from effsharp.curvature.preconditioners.fisher import DampedFisher, block_fisher, diagonal_fisher
 from effsharp.curvature.preconditioners.of_optimizers import Optimizers, Stepping
+from effsharp.curvature.preconditioners.padding import Padding
 from effsharp.curvature.preconditioners.per_example import (
     CoupledLossError,
     empirical_fisher_rows,
@@ -128,16 +129,15 @@ def _kronecker(objective: Objective, damping: float) -> Preconditioner:
 
     layers = kronecker_layers(objective.model)
     sums = FactorSums(layers, torch.float64)  # or rounding would rival a small damping
+    examples = 0
     for graph in objective.graphs(record=True):
         calls = graph.calls or []
-        sums.add_inputs(calls, 1 / objective.samples)
+        padding = Padding(graph.loss_fn, graph.loss, graph.target, graph.outputs, graph.size)
+        sums.add_inputs(padding.removed_from(calls), 1 / objective.samples)
+        examples += padding.examples
         for root in output_hessian_roots(graph):
             sums.add_gradients(calls, graph.outputs, graph.like_outputs(root), 1.0)
-    for batch, weight in objective.weighted_batches() if objective.has_unlabelled_batch else ():
-        if not weight:  # its inputs count, as they would in one batch with the rest
-            sums.add_inputs(
-                objective.forward(batch, record=True).calls or [], 1 / objective.samples
-            )
+    sums.divide_inputs(examples / objective.samples)
     wide = Layout(objective.layout.parameters, torch.float64)
     return KroneckerPreconditioner(layers, sums.inverses(damping), wide)
 
@@ -148,7 +148,7 @@ class _UserSolve:
     layout: Layout
 
     def solve(self, vector: Tensor) -> Tensor:
-        result = self.function(vector.to(self.layout.dtype, copy=True))
+        result = self.function(self.layout.cast(vector, copy=True))
         if not isinstance(result, Tensor) or result.shape != vector.shape:
             got = tuple(result.shape) if isinstance(result, Tensor) else type(result).__name__
             raise ValueError(

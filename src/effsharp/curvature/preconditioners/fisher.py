@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 import torch
 from torch import Tensor, nn
 
+from effsharp.curvature.devices import widened
 from effsharp.curvature.errors import NonFiniteError
 from effsharp.curvature.memory import require_memory
 from effsharp.curvature.preconditioners.rows import Rows
@@ -22,7 +23,7 @@ class DampedFisher:
     """
 
     def __init__(self, chunks: Iterable[Rows], count: int, layout: Layout, damping: float) -> None:
-        self.damping = damping
+        self.damping, layout = damping, layout.widened(torch.float64)
         order = min(count, layout.size)
         require_memory(
             3 * 8 * order**2,
@@ -48,7 +49,7 @@ class DampedFisher:
             )
 
     def solve(self, vector: Tensor) -> Tensor:
-        vector = vector.double()
+        vector = widened(vector)
         if self._rows is None:
             return self._solve_gram(vector)
         explained = self._rows.combine(self._solve_gram(self._rows.times(vector)))
@@ -58,7 +59,8 @@ class DampedFisher:
         """A draw from N(0, P)."""
 
         def normal(size: int) -> Tensor:
-            return torch.randn(size, generator=generator, dtype=torch.float64).to(self._gram.device)
+            noise = torch.randn(size, generator=generator, dtype=torch.float64, device="cpu")
+            return noise.to(self._gram.device)
 
         if self._rows is None:
             return self._factor @ normal(len(self._factor))
@@ -90,12 +92,12 @@ class DampedFisher:
 def diagonal_fisher(chunks: Iterable[Rows], layout: Layout, damping: float) -> Diagonal:
     """P = diag(RᵀR) + γI."""
     once = 0.0 if layout.ranks.rank else damping
-    diagonal = torch.full((layout.size,), once, dtype=torch.float64, device=layout.device)
+    diagonal = layout.widened(torch.float64).zeros().add_(once)
     for chunk in chunks:
         diagonal += chunk.squares()
     if not layout.ranks.add(diagonal).isfinite().all():
         raise NonFiniteError("the Fisher's diagonal is not finite: training has diverged")
-    return Diagonal(diagonal.reciprocal_().to(layout.dtype))
+    return Diagonal(layout.cast(diagonal.reciprocal_()))
 
 
 def block_fisher(

@@ -18,6 +18,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from effsharp.curvature.backward import pull_back
+from effsharp.curvature.devices import like, widened
 from effsharp.curvature.errors import NonFiniteError, warn
 from effsharp.curvature.memory import require_memory
 from effsharp.curvature.products.layers import LayerCall
@@ -85,6 +86,11 @@ class FactorSums:
                 else:
                     inputs = operation.preprocess_in_data(call.layer, inputs, None)
                 self._add(call.layer, "A", operation.cov_kron_A(call.layer, inputs), scale)
+
+    def divide_inputs(self, count: float) -> None:
+        for factors in self._sums.values():
+            if "A" in factors:
+                factors["A"].div_(count)
 
     def add_gradients(
         self,
@@ -155,11 +161,11 @@ class KroneckerPreconditioner:
         return [(m, {k: symmetric_root(v) for k, v in own.items()}) for m, own in self._layers]
 
     def _apply(self, layers: Sequence[tuple[Any, Factors]], vector: Tensor) -> Tensor:
-        result = vector.to(self._layout.dtype, copy=True)
+        result = self._layout.cast(vector, copy=True)
         views = dict(zip(self._layout.parameters, self._layout.split(result), strict=True))
         for layer, inverse in layers:
             weight, bias = views[layer.weight], views.get(layer.bias)
-            inverse = {name: matrix.to(result.dtype) for name, matrix in inverse.items()}
+            inverse = {name: like(matrix, result) for name, matrix in inverse.items()}
             if "unit" in inverse:
                 assert bias is not None
                 unit = _asdl().symmatrix.UnitWise(inv=inverse["unit"])
@@ -195,7 +201,7 @@ def _patches(layer: Any, images: Tensor) -> Tensor:
 
 
 def _widened(tensor: Tensor, dtype: torch.dtype) -> Tensor:
-    return tensor.detach().to(torch.promote_types(tensor.dtype, dtype))
+    return widened(tensor.detach(), dtype)
 
 
 @torch.no_grad()
@@ -208,7 +214,7 @@ def _unit_blocks(call: LayerCall, slope: Tensor) -> Tensor:
     else:
         own = layer.training or layer.running_mean is None
         statistics = layer.running_mean, layer.running_var
-        mean, var = (None if own else values.to(inputs.dtype) for values in statistics)
+        mean, var = (None if own else like(values, inputs) for values in statistics)
         normalised = functional.batch_norm(inputs, mean, var, training=own, eps=layer.eps)
         normalised = normalised.reshape(*inputs.shape[:2], -1, 1)
     # In this shape every normalisation is ASDL's two-dimensional one.
@@ -254,7 +260,7 @@ def _raised_inverse(factor: Tensor, shift: float, floor: float) -> Tensor | None
     """(factor + shift · I)⁻¹ with its eigenvalues cut to 1/floor, or None if none is above."""
     if shift >= floor:
         return None
-    values, vectors = torch.linalg.eigh(factor.double())
+    values, vectors = torch.linalg.eigh(widened(factor))
     if values[0] + shift >= floor:
         return None
-    return ((vectors / (values + shift).clamp(min=floor)) @ vectors.T).to(factor.dtype)
+    return like((vectors / (values + shift).clamp(min=floor)) @ vectors.T, factor)

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 from torch.autograd.graph import GradientEdge
 
+from effsharp.curvature.devices import widest_dtype
 from effsharp.curvature.preconditioners.rows import Outer, Rows, Stored
 from effsharp.curvature.products.graph import Graph
 from effsharp.curvature.products.inspection import nodes_behind
@@ -29,10 +30,11 @@ class _Use:
 
     def terms(self, slope: Tensor, rows: Tensor) -> Tensor:
         """Of the parameter's gradient, from these rows of the product."""
+        wide = widest_dtype(slope.device)
         if self.is_bias:
-            return slope[rows].double()
+            return slope[rows].to(wide)
         x = getattr(self.node, _PRODUCTS[self.node.name()][0]).detach()
-        pair = x[rows].double(), slope[rows].double()
+        pair = x[rows].to(wide), slope[rows].to(wide)
         return Outer(*(pair[::-1] if self.is_transposed else pair)).dense()
 
 
@@ -47,7 +49,9 @@ class MatmulRows:
 
     def rows(self, chunk: slice) -> Rows:
         graph = self._graph
-        zeros = graph.loss.new_zeros((), dtype=torch.float64).expand(chunk.stop - chunk.start, 1)
+        zeros = graph.loss.new_zeros((), dtype=widest_dtype(graph.layout.device)).expand(
+            chunk.stop - chunk.start, 1
+        )
         blocks = {p: zeros.repeat(1, p.numel()) for p in graph.layout.parameters}
         for use, slope, owners in self._signals():
             rows = ((chunk.start <= owners) & (owners < chunk.stop)).nonzero()[:, 0]
@@ -73,7 +77,8 @@ class MatmulRows:
             if slope is not None and len(slope) == size:
                 yield use, slope, examples
             elif slope is not None:
-                growth = (mark.double() * slope).sum(1) / slope.double().square().sum(1)
+                wide = slope.to(widest_dtype(slope.device))
+                growth = (mark * wide).sum(1) / wide.square().sum(1)
                 yield use, slope, growth.nan_to_num(-1).round().long()
 
     def _slopes(self, cotangents: Sequence[Tensor]) -> Sequence[Any]:

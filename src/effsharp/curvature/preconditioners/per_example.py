@@ -14,6 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from effsharp.curvature.backward import pull_back
+from effsharp.curvature.devices import float64_device, like, widened
 from effsharp.curvature.errors import NonFiniteError
 from effsharp.curvature.memory import require_memory
 from effsharp.curvature.preconditioners.matmul_rows import MatmulRows
@@ -21,6 +22,7 @@ from effsharp.curvature.preconditioners.rows import Block, Outer, Rows, Stored
 from effsharp.curvature.products.graph import Graph
 from effsharp.curvature.products.layers import LayerCall, batch_statistics_layer, own_parameters
 from effsharp.curvature.progress import Progress
+from effsharp.curvature.supervision import supervised
 from effsharp.curvature.vectors import dot
 
 _CHUNK_BYTES = 2**28
@@ -64,30 +66,31 @@ def output_hessian_roots(
         raise CoupledLossError("the model's outputs cannot be divided among the examples")
     widths = [graph.by_example(f).shape[1] for f in graph.outputs]
     width, layout = sum(widths), graph.layout
+    device = float64_device(layout.device)
     require_memory(
         32 * graph.size * width**2,
-        layout.device,
+        device,
         f"the loss's second derivatives in {width:,} outputs per example",
         remedy,
     )
 
     def curvature(tangent: Tensor) -> Tensor:
         images = graph.output_hessian(tangent.split(widths, dim=1))
-        return torch.cat([graph.by_example(image) for image in images], dim=1).double()
+        return widened(torch.cat([graph.by_example(image) for image in images], dim=1))
 
-    units = torch.eye(width, dtype=torch.float64, device=layout.device)
+    units = torch.eye(width, dtype=torch.float64, device=device)
     blocks = torch.stack([curvature(unit.expand(graph.size, -1)) for unit in units], dim=2)
     if not blocks.isfinite().all():
         raise NonFiniteError("the loss's second derivative in the outputs is not finite")
     probe = _probe(graph, graph.size, width)
     # Any two examples differ in some bit of their index, and uncoupled ones give exact zeros.
     for bit in range((graph.size - 1).bit_length()):
-        moved = torch.arange(graph.size, device=layout.device) >> bit & 1 == 1
+        moved = torch.arange(graph.size, device=device) >> bit & 1 == 1
         if curvature(probe * moved[:, None])[~moved].any():
             raise CoupledLossError("the loss couples examples, so G has no per-example factors")
     values, vectors = torch.linalg.eigh(blocks)
     # A saturated softmax's curvature is a difference of terms of order one per example.
-    eps = torch.finfo(layout.dtype).eps
+    eps = max(torch.finfo(x.dtype).eps for x in (layout, *graph.outputs))
     rounding = max(math.sqrt(eps) * values.abs().max().item(), 32 * eps / graph.fisher_scale)
     if values.min() < -rounding:
         raise NonConvexLossError(
@@ -96,7 +99,7 @@ def output_hessian_roots(
         )
     roots = vectors * values.clamp(min=0).sqrt()[:, None, :]
     for root in roots.unbind(2):
-        yield root.split(widths, dim=1)
+        yield (root if device == layout.device else layout.cast(root)).split(widths, dim=1)
 
 
 def example_rows(
@@ -135,7 +138,7 @@ def example_rows(
             else:
                 rows = _one_by_one(graph, cotangents, chunk, progress)
             if shift is not None:
-                parts = zip(rows.blocks, shift.split(layout.sizes), strict=True)
+                parts = zip(rows.blocks, shift.to(rows.device).split(layout.sizes), strict=True)
                 rows = Rows([Stored(block.dense() + part) for block, part in parts])
             yield rows
             done = chunk.stop
@@ -200,17 +203,17 @@ def _checked(
     """The rows, if a random sum of them is what autograd finds."""
     if rows is None:
         return None
-    weights = torch.zeros(graph.size, 1, dtype=torch.float64, device=graph.layout.device)
+    weights = torch.zeros(graph.size, 1, dtype=torch.float64, device=rows.device)
     weights[chunk] = _probe(graph, rows.count, 1)
-    expected = graph.vjp([u * weights for u in cotangents])
+    expected = graph.vjp([widened(u) * weights for u in cotangents])
     return rows if _agree(graph, rows.combine(weights[chunk, 0]), expected) else None
 
 
 def _call_blocks(call: LayerCall, slope: Tensor, chunk: slice) -> dict[str, Block]:
     inputs = call.input[chunk]
     if _is_plain_linear(call):
-        right = inputs.to(torch.float64, copy=True)  # the caller may reuse its batch's memory
-        return {"weight": Outer(slope.double(), right), "bias": Stored(slope)}
+        right = widened(inputs, copy=True)  # the caller may reuse its batch's memory
+        return {"weight": Outer(widened(slope), right), "bias": Stored(slope)}
 
     def paired(weights: dict[str, Tensor], example: Tensor, cotangent: Tensor) -> Tensor:
         output = torch.func.functional_call(call.layer, weights, (example[None],))
@@ -218,17 +221,19 @@ def _call_blocks(call: LayerCall, slope: Tensor, chunk: slice) -> dict[str, Bloc
 
     weights = {name: p.detach() for name, p in own_parameters(call.layer).items()}
     with torch.no_grad():
-        rows = torch.vmap(torch.func.grad(paired), in_dims=(None, 0, 0))(weights, inputs, slope)
+        each = torch.vmap(torch.func.grad(paired), in_dims=(None, 0, 0))
+        rows = supervised(each, weights, inputs, slope)
     return {name: Stored(row.reshape(len(inputs), -1)) for name, row in rows.items()}
 
 
 def _probe(graph: Graph, *shape: int) -> Tensor:
     generator = torch.Generator().manual_seed(graph.size)
-    return torch.randn(shape, generator=generator, dtype=torch.float64).to(graph.layout.device)
+    noise = torch.randn(shape, generator=generator, dtype=torch.float64, device="cpu")
+    return noise.to(float64_device(graph.layout.device))
 
 
 def _agree(graph: Graph, found: Tensor, expected: Tensor) -> bool:
     if not math.isfinite(scale := dot(expected, expected)):
         raise NonFiniteError("the per-example gradients are not finite: training has diverged")
-    difference = found - expected
+    difference = found - like(expected, found)
     return dot(difference, difference) <= (200 * torch.finfo(graph.layout.dtype).eps) ** 2 * scale

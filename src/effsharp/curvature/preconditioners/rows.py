@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from effsharp.curvature.devices import float64_device
 from effsharp.curvature.memory import require_memory
 
 # Stored rows keep the model's precision, and this many entries at a time are widened.
@@ -89,10 +90,10 @@ class Rows:
     """Some rows of R, as one block of columns per parameter."""
 
     def __init__(self, blocks: Sequence[Block]) -> None:
-        self.blocks = list(blocks)
+        self.device = device = float64_device(blocks[0].tensors[0].device)
+        self.blocks = [type(b)(*(t.to(device) for t in b.tensors)) for b in blocks]
         self.widths = [block.width for block in blocks]
         self.count = len(blocks[0].tensors[0])
-        self.device = blocks[0].tensors[0].device
 
     @classmethod
     def concatenate(cls, chunks: Iterable["Rows"], count: int) -> "Rows":

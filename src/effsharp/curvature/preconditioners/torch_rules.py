@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.optim import Optimizer
 
+from effsharp.curvature.devices import read
 from effsharp.curvature.preconditioners.step_rule import (
     Group,
     Inverse,
@@ -16,6 +18,7 @@ from effsharp.curvature.preconditioners.step_rule import (
     heavy_ball,
     running_mean,
 )
+from effsharp.curvature.vectors import norm
 
 
 def sgd(_: Optimizer, group: Group) -> StepRule:
@@ -100,16 +103,20 @@ def from_state(
 ) -> Callable[[Tensor], Inverse]:
     """`inverse(state, parameter)` for those that have stepped, in at least float32."""
 
-    def widened(name: str, value: Any) -> Any:
-        if name == "step":
-            return float(value)
+    def widened(value: Any) -> Any:
         is_tensor = isinstance(value, Tensor)
         return value.to(torch.promote_types(value.dtype, torch.float32)) if is_tensor else value
 
+    @cache
+    def steps() -> dict[Tensor, float]:
+        """A fused optimizer counts them on the device."""
+        counts = {p: state["step"] for p, state in optimizer.state.items() if "step" in state}
+        return dict(zip(counts, read(list(counts.values())), strict=True))
+
     def of(p: Tensor) -> Inverse:
-        if not (state := optimizer.state.get(p)) or not state.get("step", 1):
+        if not (state := optimizer.state.get(p)) or not (step := steps().get(p, 1)):
             return None
-        return inverse({name: widened(name, value) for name, value in state.items()}, p)
+        return inverse({name: widened(value) for name, value in state.items()} | {"step": step}, p)
 
     return of
 
@@ -126,9 +133,9 @@ def _adams_inverse(
 
 
 def _steps(optimizer: Optimizer, group: Group) -> float:
-    steps = (float(optimizer.state.get(p, {}).get("step", 0)) for p in group["params"])
+    steps = read([optimizer.state.get(p, {}).get("step", 0) for p in group["params"]])
     return max(steps, default=0)
 
 
 def _rms(tensor: Tensor) -> float:
-    return tensor.detach().double().square().mean().sqrt().item()
+    return norm(tensor.detach().flatten()) / math.sqrt(tensor.numel())

@@ -2,14 +2,17 @@
 
 import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
+from effsharp.curvature.devices import device_for, moved
 from effsharp.curvature.products.trees import copied, tensors_in
+from effsharp.curvature.supervision import supervised
 
 Data = tuple[Any, Any] | Mapping[str, Any] | Iterable[Any]
 WRAPPERS = (nn.DataParallel, nn.parallel.DistributedDataParallel)
@@ -19,6 +22,8 @@ WRAPPERS = (nn.DataParallel, nn.parallel.DistributedDataParallel)
 class Batch:
     inputs: Any
     target: Any
+    examples: int | None = None
+    """Their number, if it is known without the shapes. 0 says that those are not to be trusted."""
 
     @classmethod
     def of(cls, item: Any) -> "Batch":
@@ -45,11 +50,12 @@ class Batch:
     @property
     def rows(self) -> int:
         """Of its first tensor. Most inputs have one for each example."""
-        return len(with_rows([self.inputs, self.target])[0])
+        return next(map(len, with_rows([self.inputs, self.target])), 0)
 
     @property
     def is_empty(self) -> bool:
-        return not any(len(t) for part in (self.inputs, self.target) for t in with_rows(part)[:1])
+        firsts = (t for part in (self.inputs, self.target) for t in with_rows(part)[:1])
+        return not (self.examples or any(map(len, firsts)))
 
     def has_rows_for(self, examples: int) -> bool:
         """Whether its examples can be picked by their rows."""
@@ -57,7 +63,12 @@ class Batch:
         parts: Iterable[Any] = inputs.values() if isinstance(inputs, Mapping) else ()
         parts = inputs if isinstance(inputs, tuple | list) else parts
         is_packed = any(isinstance(part, PackedSequence) for part in (inputs, *parts))
-        return self.rows == examples and not is_packed
+        return self.rows == examples and not is_packed and self.examples != 0
+
+    def may_be_cut(self, examples: int) -> bool:
+        """A tensor with other rows may belong to the examples, as a graph's edges do, or to all."""
+        tensors = with_rows([self.inputs, self.target])
+        return self.has_rows_for(examples) and all(len(t) % examples == 0 for t in tensors)
 
     def select(self, examples: Tensor) -> "Batch":
         """Those with these indices. Tensors that do not have rows for each are shared."""
@@ -69,20 +80,39 @@ class Batch:
             # Targets may be flattened over a sequence, with several rows for each example.
             return tensor.unflatten(0, (size, -1))[examples].flatten(0, 1)
 
-        return self.map(pick)
+        return replace(self.map(pick), examples=self.examples and len(examples))
 
     def map(self, function: Callable[[Tensor], Tensor]) -> "Batch":
         inputs, target = copied((self.inputs, self.target), function)
-        return Batch(inputs, inputs if self.target is self.inputs else target)
+        return Batch(inputs, inputs if self.target is self.inputs else target, self.examples)
+
+    def away_from(self, device: torch.device) -> list[Tensor]:
+        """What must be sent there. Lengths that were left behind stay, as packing needs them."""
+        inputs = tensors_in(self.inputs)
+        is_placed = device.type != "cpu" and any(t.device == device for t in inputs)
+        lengths = (t for t in inputs if t.ndim <= 1 and not t.is_floating_point())
+        left = {t for t in lengths if is_placed and t is not self.target}
+        return [
+            t for t in tensors_in([inputs, self.target]) if t.device != device and t not in left
+        ]
 
     def copy(self, device: torch.device, dtype: torch.dtype) -> "Batch":
         """One that the model may change, with floating-point tensors in at least `dtype`."""
+        away = set(self.away_from(device))
 
         def convert(tensor: Tensor) -> Tensor:
-            wide = torch.promote_types(tensor.dtype, dtype)
-            return tensor.to(device, wide if tensor.is_floating_point() else None, copy=True)
+            is_real = tensor.is_floating_point()
+            wide = torch.promote_types(tensor.dtype, dtype) if is_real else tensor.dtype
+            if is_real and device_for(wide, device) != device:  # it takes no float64
+                wide = torch.float32
+            return moved(tensor, device if tensor in away else tensor.device, wide, copy=True)
 
         return self.map(convert)
+
+    def is_unpacked_by(self, model: nn.Module) -> bool:
+        is_sequence = isinstance(self.inputs, tuple | list)
+        is_packed = isinstance(self.inputs, PackedSequence)
+        return is_sequence and not is_packed and _accepts(model, self.inputs, {})
 
     def forward(self, model: nn.Module) -> Any:
         """Call the model, unpacking a dict or tuple of inputs if its signature asks for that."""
@@ -91,12 +121,8 @@ class Batch:
             unlabelled = {key: value for key, value in inputs.items() if key != "labels"}
             for keywords in (inputs, unlabelled):
                 if _accepts(model, (), keywords):
-                    return model(**keywords)
-        elif isinstance(inputs, PackedSequence):
-            pass
-        elif isinstance(inputs, tuple | list) and _accepts(model, inputs, {}):
-            return model(*inputs)
-        return model(inputs)
+                    return supervised(partial(model, **keywords))
+        return supervised(model, *(inputs if self.is_unpacked_by(model) else [inputs]))
 
 
 def with_rows(tree: Any) -> list[Tensor]:
@@ -145,7 +171,7 @@ def _is_pair(data: Data) -> bool:
 
 def unwrapped(model: nn.Module) -> nn.Module:
     """The module inside parallel and compiled wrappers."""
-    while isinstance(model, WRAPPERS) or "_orig_mod" in model._modules:
+    while isinstance(model, WRAPPERS) or "_orig_mod" in dict(model.named_children()):
         model = model.get_submodule("module" if isinstance(model, WRAPPERS) else "_orig_mod")
     return model
 

@@ -88,7 +88,7 @@ class Differences:
 
     def product(self, matrix: Matrix, vector: Tensor) -> Tensor:
         self.point.passes.require_matrix(matrix)
-        vector = vector.to(self.point.weights.dtype)
+        vector = self.point.passes.layout.cast(vector)
         if not (length := self.point.passes.layout.norm(vector)):
             return torch.zeros_like(vector)
         if matrix == "hessian":

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
-from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -10,22 +9,12 @@ from torch import Tensor, nn
 
 from effsharp.curvature.errors import require_count
 from effsharp.curvature.products.batches import Batch, with_rows
+from effsharp.curvature.products.counting import count_examples
 from effsharp.curvature.products.layers import recording
-from effsharp.curvature.products.losses import Loss, LossFunction
+from effsharp.curvature.products.loss_calls import LossCall
+from effsharp.curvature.products.losses import Loss
 
 Examples = Callable[[Any, Any], int] | None
-
-
-@dataclass(frozen=True)
-class LossCall:
-    """What a model returns that computes its own loss, if that is a built-in one times `factor`."""
-
-    function: LossFunction
-    prediction: Tensor
-    target: Tensor
-    factor: float = 1.0
-    is_divided: bool = False
-    """Whether a sum is taken to have become a mean, over 1/`factor` items."""
 
 
 class Forward:
@@ -42,47 +31,23 @@ class Forward:
         ):
             self.output = batch.forward(model)
         if isinstance(call := self.output, LossCall):
-            is_mean = call.is_divided and not loss.is_sum
-            self.loss_fn = Loss(call.function).times(call.factor, is_mean)
+            self.loss_fn = Loss(call.function).times(call.factor, loss.is_sum)
             self.output, self.batch = call.prediction, Batch(batch.inputs, call.target)
         self.is_time_major = bool(sequences)
         if stated is not None:
             require_count(examples=stated)
-        known = stated or max(sequences, default=None)
-        size = known or count_examples(batch, loss.prediction(self.output))
+        known = stated or batch.examples or max(sequences, default=None)
+        prediction = loss.prediction(self.output)
+        size = known or count_examples(batch, prediction, batch.is_unpacked_by(model))
         self.size, self.is_counted = int(size or batch.rows), size is not None
 
+    def value(self) -> Tensor:
+        return self.loss_fn(self.output, self.batch.target)
 
-def count_examples(batch: Batch, prediction: Any) -> int | None:
-    """Inputs need not have a row for each, so the loss's side counts first. None if it is open."""
-    labels = [] if batch.target is batch.inputs else with_rows(batch.target)
-    inputs = [x for x in with_rows(batch.inputs) if all(x is not y for y in labels)] or labels
-    given, targets = set(map(len, inputs)), set(map(len, labels))
-    outputs = {len(f) for f in with_rows(prediction) if f.requires_grad}
-    only_target = targets if len(targets) == 1 else set()
-    candidates = (
-        targets & outputs or targets & given or only_target or outputs & given or outputs or given
-    )
-    counts = {len(inputs[0]) if _is_flattened(batch, inputs, n) else n for n in candidates}
-    # Such as labels for some nodes of a graph, or all the labels of CTC in one row.
-    if len(counts) > 1 or (outputs & given and not counts & (outputs | given)):
-        return None
-    return counts.pop()
-
-
-def _is_flattened(batch: Batch, inputs: list[Tensor], rows: int) -> bool:
-    """Whether `rows` are the tokens or pixels of examples that have one row each in the inputs."""
-    first = inputs[0]
-    if not len(first) or rows % len(first) or rows == len(first):
-        return False
-    is_list = isinstance(batch.inputs, list | tuple) and len(batch.inputs) == rows
-    if is_list and len({(x.dtype, x.shape[1:]) for x in inputs}) == 1:  # of examples
-        return False
-    length = first.shape[1] if first.ndim > 1 else 0
-    if rows // len(first) in (length, length - 1):  # a language model predicts all but one
-        return True
-    is_time_major = length == rows and (first.ndim > 2 or not first.is_floating_point())
-    return len(set(map(len, inputs))) == 1 and not is_time_major
+    def has_rows_by_example(self, tensor: Tensor, size: int | None = None) -> bool:
+        """Whether its rows are the examples, or their tokens one example after the other."""
+        size, flattened = size or self.size, tensor.ndim <= 2 and not self.is_time_major
+        return len(tensor) == size or (flattened and len(tensor) % size == 0)
 
 
 def mixed_outputs(batch: Batch, run: Callable[[Batch], Forward]) -> list[Tensor]:

@@ -3,11 +3,13 @@
 import copy
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from effsharp.curvature.backward import MaybeTensors, derivative, filled, pull_back
+from effsharp.curvature.devices import like
 from effsharp.curvature.errors import require_finite_loss, warn
 from effsharp.curvature.products.batches import Batch
 from effsharp.curvature.products.forward import Forward
@@ -16,7 +18,7 @@ from effsharp.curvature.products.layers import batch_statistics_layer, called_la
 from effsharp.curvature.products.likelihood import OutputMetric
 from effsharp.curvature.products.losses import Head, Loss
 from effsharp.curvature.products.trees import tensors_in
-from effsharp.curvature.vectors import Layout, norm
+from effsharp.curvature.vectors import Layout
 
 _NEED = "G and the Fisher need the loss as a function of the model's outputs, but "
 
@@ -41,11 +43,10 @@ class Graph:
     ) -> None:
         self.model, self.size, self.calls = forward.model, forward.size, forward.calls
         self.layout, self._forward, self._weight = layout, forward, weight
-        self._loss_fn, self._output = forward.loss_fn, forward.output
+        self.loss_fn, self._output = forward.loss_fn, forward.output
         self._examples, self._difference_step = examples or self.size, difference_step
-        self.fisher_scale = 1 if self._loss_fn.is_sum else self._examples
         self._head = Head(forward.loss_fn, forward.output, forward.batch.target, weight)
-        versions = {f: f._version for f in tensors_in(self._output) if not self._loss_fn.builtin}
+        versions = {f: f._version for f in tensors_in(self._output) if not self.loss_fn.builtin}
         self.loss = self._head.weighted(self._output, forward.batch.target)
         self._is_output_changed = any(f._version != before for f, before in versions.items())
         if not self.loss.requires_grad:
@@ -60,6 +61,10 @@ class Graph:
         graph = cls(Forward(model, loss, batch, None, record=True), layout)
         _ = graph.value  # which must be finite
         return graph
+
+    @property
+    def fisher_scale(self) -> int:
+        return 1 if self.loss_fn.is_sum else self._examples
 
     @cached_property
     def value(self) -> float:
@@ -103,12 +108,10 @@ class Graph:
         return self.like_outputs(self._metric.times(self.like_outputs(tangents)))
 
     def like_outputs(self, tensors: Sequence[Tensor]) -> list[Tensor]:
-        return [t.reshape(f.shape).to(f.dtype) for t, f in zip(tensors, self.outputs, strict=True)]
+        return [like(t.reshape(f.shape), f) for t, f in zip(tensors, self.outputs, strict=True)]
 
     def has_rows_by_example(self, tensor: Tensor) -> bool:
-        """Whether its rows are the examples, or their tokens one example after the other."""
-        flattened = tensor.ndim <= 2 and not self._forward.is_time_major
-        return len(tensor) == self.size or (flattened and len(tensor) % self.size == 0)
+        return self._forward.has_rows_by_example(tensor, self.size)
 
     def by_example(self, tensor: Tensor) -> Tensor:
         """An output-shaped tensor as a matrix with one row per example."""
@@ -123,6 +126,10 @@ class Graph:
     def outputs(self) -> list[Tensor]:
         """The tensors through which the loss depends on the model."""
         return self._cut[0]
+
+    @property
+    def target(self) -> Any:
+        return self._forward.batch.target
 
     @property
     def slopes(self) -> list[Tensor]:
@@ -163,7 +170,7 @@ class Graph:
     def require_function_of_outputs(self, needs_metric: bool) -> None:
         """Refuse a loss whose G or F would depend on where the model ends and the loss begins."""
         penalty, fault = self._cut[2], None
-        if penalty is not None and not self._is_penalty(penalty):
+        if penalty is not None and not self._is_penalty():
             fault = "loss_fn calls the model too, or mixes its weights or attributes with the data"
         elif needs_metric and len(unexplained := self._metric.unexplained) == len(self.outputs):
             fault = "loss_fn only adds up outputs, or their logarithms, that are no distribution"
@@ -175,17 +182,20 @@ class Graph:
                 "loss_fn use nothing else but a penalty on the weights."
             )
 
-    def _is_penalty(self, penalty: Tensor) -> bool:
+    def _is_penalty(self) -> bool:
         """Whether the part of the gradient that bypasses the outputs is the same for any data."""
+        leaves = {f: f.detach().requires_grad_() for f in self.outputs}
         with called_layers(self.model) as called:
-            at_others = self._head.at({f: f.detach() / 2 for f in self.outputs})
-        shared = nodes_behind(at_others) & nodes_behind(*self.outputs)
+            loss = self._head.at(leaves)
+        shared = nodes_behind(loss) & nodes_behind(*self.outputs)
         weights = [vars(module).get("weight") for module in self.model.modules()]
         shared -= nodes_behind(*(w for w in weights if isinstance(w, Tensor)))  # pruned or normed
         if called or any(node.name() != "torch::autograd::AccumulateGrad" for node in shared):
             return False
-        other = self.layout.flatten(derivative(at_others, self.layout.leaves))
-        return norm(other / (self._weight * self._examples) - penalty) <= 1e-4 * norm(penalty)
+        direct = derivative(loss, self.layout.leaves, graph=True)
+        seeds = [part if part is None else part.detach() for part in direct]
+        mixed = pull_back(direct, list(leaves.values()), seeds)
+        return not any(part is not None and part.any() for part in mixed)
 
     @cached_property
     def _gradients(self) -> MaybeTensors:

@@ -11,7 +11,9 @@ from torch.autograd import forward_ad
 from torch.autograd.function import BackwardCFunction
 from torch.overrides import TorchFunctionMode
 
+from effsharp.curvature.products.borrowing.journal import is_in_place
 from effsharp.curvature.products.trees import tensors_in
+from effsharp.curvature.supervision import Unprepared
 
 # Nodes of torch's whose second derivatives the tests compare with differences of gradients.
 # CudnnBatchNorm and NativeDropout, which only CUDA makes, are the exceptions.
@@ -103,7 +105,6 @@ TRUSTED = frozenset(
     ]
 )
 _CUTS = {"detach", "detach_", "data", "item", "tolist", "numpy", "__float__", "tensor"}
-_IN_PLACE = re.compile(r"[^_]_$|^__i(add|sub|mul|truediv)__$|^__setitem__$")
 
 
 @dataclass
@@ -148,14 +149,10 @@ def nodes_behind(*tensors: Tensor) -> set[Any]:
     return seen
 
 
-class WeightAccess(BaseException):
-    """A pass is about to write a weight, or to take a handle by which it could."""
-
-
 class CutFinder(TorchFunctionMode):
     """Watches a forward pass, since the graph does not show what was left out of it.
 
-    It raises `WeightAccess` before any of `guarded` is written.
+    It raises `Unprepared` before any of `guarded` is written, or a handle is taken that could.
     """
 
     def __init__(self, suspects: Suspects, guarded: Collection[Tensor] = ()) -> None:
@@ -169,14 +166,14 @@ class CutFinder(TorchFunctionMode):
         if name in ("__get__", "__set__"):
             name = getattr(getattr(func, "__self__", None), "__name__", "")
         is_silent = name in _CUTS or not torch.is_grad_enabled()
-        may_write = is_silent or _IN_PLACE.search(name) or kwargs.get("max_norm") is not None
+        may_write = is_silent or is_in_place(name) or kwargs.get("max_norm") is not None
         if may_write and not self._guarded.isdisjoint(map(id, args)):
-            raise WeightAccess
+            raise Unprepared("copies")
         result = func(*args, **kwargs)
         if name in _CUTS or (is_silent and isinstance(result, Tensor)):
             self._suspects.has_cut |= any(t.requires_grad for t in tensors_in(args))
         if name == "grad_fn":
             self._suspects.functions.add("a hook on a grad_fn")
-        if forward_ad._current_level >= 0:
+        if isinstance(result, Tensor) and forward_ad.unpack_dual(result).tangent is not None:
             self._suspects.functions.add("a forward-mode derivative")
         return result

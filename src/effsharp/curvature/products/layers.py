@@ -7,7 +7,6 @@ from typing import Any
 
 from torch import Tensor, nn
 from torch.jit import ScriptModule
-from torch.nn.modules.batchnorm import _BatchNorm
 from torch.nn.utils.parametrize import ParametrizationList
 
 
@@ -24,13 +23,19 @@ def own_parameters(module: nn.Module) -> dict[str, Tensor]:
     return {name: p for name, p in module.named_parameters(recurse=False) if p.requires_grad}
 
 
+def is_batch_norm(module: nn.Module) -> bool:
+    """Its subclasses and TorchScript's form too."""
+    names = [getattr(module, "original_name", ""), *(k.__name__ for k in type(module).__mro__)]
+    has_statistics = hasattr(module, "track_running_stats") or isinstance(module, ScriptModule)
+    return has_statistics and any("BatchNorm" in name for name in names)
+
+
 def batch_statistics_layer(model: nn.Module) -> str | None:
     """The name of a batch norm that mixes the examples of a batch, if there is one."""
     for name, module in model.named_modules():
-        is_scripted = "BatchNorm" in getattr(module, "original_name", "")
-        if not (is_scripted or isinstance(module, _BatchNorm)):
-            continue
-        if module.training or getattr(module, "running_mean", None) is None:
+        if is_batch_norm(module) and (
+            module.training or getattr(module, "running_mean", None) is None
+        ):
             return name or type(module).__name__
     return None
 

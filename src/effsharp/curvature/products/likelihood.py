@@ -6,7 +6,6 @@ loss's own second derivative in that output lacks the link's curvature.
 
 import re
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any
 
@@ -15,8 +14,10 @@ from torch import Tensor
 from torch.nn import functional
 
 from effsharp.curvature.backward import MaybeTensors, derivative, filled, pull_back
+from effsharp.curvature.devices import widest_dtype
 from effsharp.curvature.products.inspection import CutFinder, Suspects, nodes_behind
 from effsharp.curvature.products.losses import Head
+from effsharp.curvature.products.output_use import Use
 
 Slope = Callable[[Tensor], Tensor]
 # Loose enough for a loss that guards its logarithm with a small constant or a clamp.
@@ -61,25 +62,24 @@ class OutputMetric:
         f, loss = output.detach(), self._head.loss
         if not f.numel() or not (loss.may_follow_link or loss.may_take_rates):
             return None
-        metric = None
-        if loss.may_follow_link:
-            usual = 1 if loss.builtin is functional.nll_loss else -1
-            if (dim := log_softmax_dimension(f, usual)) is not None:
-                return dim
+        usual = 1 if loss.builtin is functional.nll_loss else -1
+        if loss.may_follow_link and (dim := log_softmax_dimension(f, usual)) is not None:
+            return dim
+        use, metric = Use(self._head, output), None
+        if loss.may_follow_link and use.takes_probabilities():
             # Scores that happen to be negative can pass for a sigmoid's logarithm.
             is_score = f.max() <= 0 and _follows_layer(output)
             metric = None if is_score else fisher_diagonal(f, slope)
             # A part of a softmax can pass for a sigmoid whose targets are all 1.
             if metric is not None and not (_normalised(f, -1) is None and _follows_softmax(output)):
                 return metric
-        with suppress(RuntimeError, ValueError):  # the loss need not accept other outputs
-            if (terms := _reciprocal_terms(f, slope)) is not None:
-                constant, count = terms
-                if not (constant.any() and count.any()):
-                    self.unexplained += [output] * _may_hide_loss(output)
-                    return None
-                if loss.may_take_rates and constant.min() >= 0:
-                    return _ratio(constant, f)  # Poisson's ∂L/∂f is w(1 − y/f), its metric w/f
+        if (terms := use.reciprocal_terms()) is not None:
+            constant, count = terms
+            if not (constant.any() and count.any()):
+                self.unexplained += [output] * _may_hide_loss(output)
+                return None
+            if loss.may_take_rates and constant.min() >= 0:
+                return _ratio(constant, f)  # Poisson's ∂L/∂f is w(1 − y/f), its metric w/f
         return metric
 
     def _suspects(self) -> Suspects:
@@ -111,7 +111,7 @@ class OutputMetric:
     @cached_property
     def _precision(self) -> tuple[torch.dtype | None, float]:
         """The widest that the loss runs in, and the step that balances rounding and truncation."""
-        dtype: torch.dtype | None = torch.float64
+        dtype: torch.dtype | None = widest_dtype(self._outputs[0].device)
         try:
             value = self._potential(self._leaves(dtype))
         except RuntimeError:  # the loss holds tensors of its own, or has no such kernel
@@ -160,7 +160,7 @@ def _normalised(p: Tensor, usual: int) -> int | None:
 def _weight(like: Tensor, slope: Slope, link: Slope, dim: int | None) -> Tensor | None:
     """A cross-entropy alone has ∂L/∂z = wp − c at every z. Three moderate z give w twice."""
     generator = torch.Generator().manual_seed(0)
-    pattern = torch.rand(like.shape, generator=generator).to(like)
+    pattern = torch.rand(like.shape, generator=generator, device="cpu").to(like)
     if dim is not None:  # so that no two classes have nearly equal logits
         pattern = pattern.argsort(dim).to(like) / (like.shape[dim] - 1)
     points = []
@@ -176,28 +176,6 @@ def _weight(like: Tensor, slope: Slope, link: Slope, dim: int | None) -> Tensor 
     scale = max(change.abs().max(), g.abs().max())
     fits = change.any() and (change - weight * (p_2 - p)).abs().max() <= 10 * _TOLERANCE * scale
     return weight if fits else None
-
-
-def _reciprocal_terms(output: Tensor, slope: Slope) -> tuple[Tensor, Tensor] | None:
-    """a and c, if ∂L/∂f = a − c/f at any f. c is 0 unless `output` is positive."""
-    generator = torch.Generator().manual_seed(0)
-
-    def draw(least: float, largest: float) -> Tensor:
-        return torch.empty(output.shape).uniform_(least, largest, generator=generator).to(output)
-
-    if output.min() >= 0:
-        points = draw(0.1, 0.2), draw(0.4, 0.6), draw(0.7, 0.9)
-        low, middle, high = (slope(f.clone()) for f in points)
-        count = (middle - low) / (1 / points[0] - 1 / points[1])
-        constant, least = middle + count / points[1], _TOLERANCE * low.abs().max()
-        if not (constant - count / points[2] - high).abs().max() <= least:
-            return None
-        if count.abs().max() > least:
-            return constant * (constant.abs() > least), count
-    # So far apart that a loss which is linear in pieces, as the absolute error is, shows it.
-    constant, far = slope(output.clone()), draw(-1e6, 1e6)
-    is_linear = all(torch.equal(constant, slope(sign * far)) for sign in (1, -1))
-    return (constant, 0 * constant) if is_linear else None
 
 
 def _may_hide_loss(output: Tensor) -> bool:

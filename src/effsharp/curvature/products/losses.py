@@ -1,15 +1,17 @@
 """What a loss function averages over, so that batches can be combined as if they were one."""
 
-import copy
 import functools
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any, Literal
 
 from torch import Tensor, nn
 from torch.nn import functional
 
+from effsharp.curvature.devices import Number, widest_dtype
 from effsharp.curvature.errors import require_choice
 from effsharp.curvature.products.trees import copied, map_tensors
+from effsharp.curvature.supervision import supervised
 
 LossFunction = Callable[[Any, Any], Tensor]
 Reduction = Literal["mean", "sum"] | Callable[[Any], float | Tensor] | None
@@ -34,40 +36,65 @@ _BEFORE_LINK = (functional.cross_entropy, functional.binary_cross_entropy_with_l
 _AFTER_LINK = (functional.nll_loss, functional.kl_div, functional.binary_cross_entropy)
 
 
+@dataclass(frozen=True)
+class Measured:
+    """The reduction of a loss that has stated none.
+
+    Attributes:
+        denominators: Those of this rank's batches. Without them, a mean is over the examples.
+        fault: Why the batches' losses do not give that of all the data, if they do not.
+        has_scale: Whether it is known at least if it grows with the number of examples.
+    """
+
+    is_sum: bool = False
+    denominators: tuple[float, ...] = ()
+    fault: str | None = None
+    has_scale: bool = True
+
+
 class Loss:
     """A loss function together with its denominator.
 
     Built-in losses are recognised as modules, as functions and through `functools.partial`.
     """
 
-    def __init__(self, function: LossFunction, reduction: Reduction = None) -> None:
+    def __init__(self, function: LossFunction, reduction: Reduction | Measured = None) -> None:
+        if isinstance(reduction, Measured):
+            reduction = "sum" if reduction.is_sum else "mean"
         if not callable(function) or isinstance(function, type):
             raise TypeError(f"loss_fn must be a callable loss_fn(output, target), got {function!r}")
         self.function = function
         self.builtin, self._options = _identify(function)
         self._count = reduction if callable(reduction) else None
-        own = self._options.get("reduction", "mean" if self.builtin else None)
+        own = self._options.get("reduction", "mean") if self.builtin else None
         if reduction is not None and not callable(reduction):
             require_choice("reduction", reduction, ("mean", "sum"))
             if own is not None and (own == "sum") != (reduction == "sum"):
                 raise ValueError(f"reduction={reduction!r} contradicts the loss's own {own!r}")
         self.is_sum = (reduction or own) == "sum"
         self.is_mean = (reduction or own) in ("mean", "batchmean")
+        self.is_open = reduction is None and own is None
+        """Whether it has yet to be measured if this is a mean or a sum."""
+
+    def settle(self, measured: Measured) -> None:
+        self.is_open, self.is_sum = False, measured.is_sum
 
     def __call__(self, output: Any, target: Any) -> Tensor:
-        value = self.function(self.prediction(output), target)
+        value = supervised(self.function, self.prediction(output), target)
         if not isinstance(value, Tensor) or value.numel() != 1:
             got = f"shape {tuple(value.shape)}" if isinstance(value, Tensor) else type(value)
             raise ValueError(f"loss_fn must return a scalar tensor, got {got}: reduce it")
         return value.reshape(()) if value.ndim else value
 
-    def times(self, factor: float, is_mean: bool) -> "Loss":
-        """`is_mean` says that a sum becomes a mean, over 1/`factor` items."""
-        scaled = copy.copy(self)
-        scaled.function = lambda output, target: factor * self.function(output, target)
-        if self.is_sum and is_mean:
-            scaled.is_sum, scaled.is_mean, scaled._count = False, True, lambda _: 1 / factor
-        return scaled
+    def times(self, factor: Number, is_sum: bool) -> "Loss":
+        """`is_sum` is of the result. A sum that becomes a mean is one over 1/`factor` items."""
+        if isinstance(factor, Tensor) or factor != 1:
+            function = self.function
+            self.function = lambda output, target: function(output, target) * factor
+        if self.is_sum and not is_sum:
+            self._count = lambda _: 1 / factor
+        self.is_sum, self.is_mean = is_sum, not is_sum
+        return self
 
     def prediction(self, output: Any) -> Any:
         """Built-in losses take a tensor, which an output object keeps in `logits`."""
@@ -93,10 +120,11 @@ class Loss:
         """Whether the weight of a batch is its number of examples."""
         return self.builtin is None and self._count is None and not self.is_sum
 
-    def denominator(self, target: Any, examples: int) -> float:
+    def denominator(self, target: Any, examples: int) -> Number:
         """What the loss of one batch is divided by."""
         if self._count is not None:
-            return float(self._count(target))
+            count = self._count(target)
+            return count if isinstance(count, Tensor) else float(count)
         if self.builtin is None:
             return examples
         if not isinstance(target, Tensor):
@@ -107,9 +135,11 @@ class Loss:
             return target.numel()
         if (ignored := self.ignored(target)) is None:  # class probabilities, along dimension 1
             return target.numel() / target.shape[min(1, target.ndim - 1)]
-        labels = target[~ignored]
-        weight = self._options.get("weight")
-        return labels.numel() if weight is None else weight[labels.long()].double().sum().item()
+        if (weight := self._options.get("weight")) is None:
+            return (~ignored).sum()
+        # A label that is out of range is for the loss to report.
+        weights = weight.to(target.device)[target.long().clamp(0, len(weight) - 1)]
+        return weights.masked_fill(ignored, 0).sum(dtype=widest_dtype(target.device))
 
     def ignored(self, target: Any) -> Tensor | None:
         """Where the labels are `ignore_index`, if this is a built-in loss on labels."""

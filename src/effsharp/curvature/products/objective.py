@@ -12,12 +12,14 @@ from typing import Literal, Self
 import torch
 from torch import Tensor, nn
 
+from effsharp.curvature.devices import like
 from effsharp.curvature.errors import require_choice, warn
 from effsharp.curvature.products.batches import Batch, Data
+from effsharp.curvature.products.borrowing.parallel import refusing_collectives
 from effsharp.curvature.products.differences import Calibration, Differences, Point, calibrate
 from effsharp.curvature.products.forward import Examples
 from effsharp.curvature.products.graph import Graph
-from effsharp.curvature.products.losses import LossFunction, Reduction
+from effsharp.curvature.products.losses import LossFunction, Measured, Reduction
 from effsharp.curvature.products.passes import Matrix, Passes
 from effsharp.curvature.ranks import ALONE, Ranks
 
@@ -41,7 +43,7 @@ class Objective(Passes):
         model: nn.Module,
         loss_fn: LossFunction,
         data: Data,
-        reduction: Reduction = None,
+        reduction: Reduction | Measured = None,
         seed: int = 0,
         examples: Examples = None,
         derivatives: Derivatives = "auto",
@@ -68,7 +70,7 @@ class Objective(Passes):
     def product(self, matrix: Matrix, vector: Tensor) -> Tensor:
         if self.differences is None:
             return super().product(matrix, vector)
-        return self.product_by(self.differences, matrix, vector).to(self.layout.dtype)
+        return self.layout.cast(self.product_by(self.differences, matrix, vector))
 
     def on(self, batches: list[Batch], seed: int) -> Self:
         other = super().on(batches, seed)
@@ -82,13 +84,13 @@ class Objective(Passes):
             return self.summed(Graph.gradient)
 
     def product_by(self, differences: Differences, matrix: Matrix, vector: Tensor) -> Tensor:
-        self.require_same_weights()
         self.release()
         return differences.product(matrix, self._without_padding(vector))
 
     def _choose(self, may_use_autograd: bool, tol: float) -> None:
         weights = self.layout.flatten([p.detach() for p in self.layout.parameters])
-        self._keep_constant_padding(Point(self, weights))
+        with refusing_collectives():  # a custom function may have one in its backward pass
+            self._keep_constant_padding(Point(self, weights))
         aside = self._noise(1).mul_(_ASIDE * Point(self, weights).scale / 4).add_(weights)
         check = min(self._calibrations(aside, tol), key=lambda found: found.error)
         if not self._is_gradient_of_loss(check):
@@ -137,9 +139,9 @@ class Objective(Passes):
                     return
 
     def _calibration(self, passes: Passes, weights: Tensor, tol: float) -> Calibration:
-        point = Point(passes, weights.to(passes.layout.dtype))
+        point = Point(passes, passes.layout.cast(weights))
         # The gradient lies mostly along the sharpest directions, which limit the step.
-        probe, norm = self._noise(2).to(point.weights.dtype), self.layout.norm
+        probe, norm = passes.layout.cast(self._noise(2)), self.layout.norm
         probe.div_(norm(probe)).add_(point.gradient, alpha=1 / (norm(point.gradient) or 1))
         return calibrate(point, probe.div_(norm(probe) or 1), wanted=tol / 1000)
 
@@ -155,7 +157,7 @@ class Objective(Passes):
 
     def _mismatch(self, check: Calibration) -> float:
         """The relative distance of autograd's product from the differences'."""
-        point = Point(self, check.differences.point.weights.to(self.layout.dtype))
+        point = Point(self, self.layout.cast(check.differences.point.weights))
 
         def term(batch: Batch, weight: float) -> Tensor:
             try:
@@ -167,11 +169,11 @@ class Objective(Passes):
                 return self.layout.zeros()
 
         failures: list[Batch] = []
-        with self.layout.along(check.probe.to(self.layout.dtype)) as (probe,):
+        with self.layout.along(self.layout.cast(check.probe)) as (probe,):
             total = point.summed(term)
         if self.ranks.sum(len(failures)):
             return math.inf
-        distance = self.layout.norm(total.to(check.image.dtype).sub_(check.image))
+        distance = self.layout.norm(like(total, check.image).sub_(check.image))
         return distance / (check.size or 1) if math.isfinite(distance) else math.inf
 
     def _noise(self, stream: int) -> Tensor:
@@ -186,10 +188,11 @@ class Objective(Passes):
 
     def _keep_constant_padding(self, point: Point) -> None:
         """Embeddings hold their padding rows constant, unless another layer shares the weight."""
+        gradient = point.gradient if self._padding or self.suspects.functions else point.weights
         self._padding = [
             (index, row)
             for index, row in self._padding
-            if not self.layout.total(self.layout.split(point.gradient)[index][row].any().item())
+            if not self.layout.total(self.layout.split(gradient)[index][row].any().item())
         ]
 
     def _without_padding(self, vector: Tensor) -> Tensor:

@@ -3,36 +3,38 @@
 import copy
 import itertools
 import math
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, nullcontext, suppress
+from dataclasses import replace
 from typing import Any, Literal, Self
 
 import torch
 from torch import Tensor, nn
 from torch.jit import ScriptModule
 
-from effsharp.curvature.errors import NonFiniteError
+from effsharp.curvature.devices import Number, is_at_hand, read, widest_dtype
+from effsharp.curvature.errors import NonFiniteError, require_finite_loss
 from effsharp.curvature.memory import require_memory
 from effsharp.curvature.products.batches import Batch, Data, as_batches, may_be_one_pair
-from effsharp.curvature.products.borrowing.holdings import generators_rewound
-from effsharp.curvature.products.borrowing.isolation import Isolation, State, restore
+from effsharp.curvature.products.borrowing.fence import Fence
+from effsharp.curvature.products.borrowing.holdings import State, restore
+from effsharp.curvature.products.borrowing.isolation import Isolation
+from effsharp.curvature.products.borrowing.parallel import refusing_collectives
 from effsharp.curvature.products.borrowing.shards import ShardedLayout, layout_of
-from effsharp.curvature.products.census import Census, require_numbers
+from effsharp.curvature.products.census import Census
 from effsharp.curvature.products.forward import Examples, Forward, mixed_outputs
+from effsharp.curvature.products.frozen import frozen_batches, resident
 from effsharp.curvature.products.graph import Graph
-from effsharp.curvature.products.inspection import CutFinder, WeightAccess
+from effsharp.curvature.products.inspection import CutFinder
 from effsharp.curvature.products.layers import batch_statistics_layer
-from effsharp.curvature.products.losses import Loss, LossFunction, Reduction
+from effsharp.curvature.products.losses import Loss, LossFunction, Measured, Reduction
+from effsharp.curvature.products.reduction import measure_reduction
 from effsharp.curvature.ranks import ALONE, Ranks
+from effsharp.curvature.supervision import Need, Unprepared
 from effsharp.curvature.vectors import norm
 
 Matrix = Literal["hessian", "gauss_newton", "empirical_fisher"]
 MATRICES = ("hessian", "gauss_newton", "empirical_fisher")
-
-# Keeps dropout masks apart from what a script that is seeded with the same number has drawn.
-_SEED_OFFSET = 0x5EED_0000
-_SEED_STRIDE = 1_000_003
-_RANK_STRIDE = 1009
 
 
 class EmptyLossError(ValueError):
@@ -54,7 +56,7 @@ class Passes:
         model: nn.Module,
         loss_fn: LossFunction,
         data: Data,
-        reduction: Reduction = None,
+        reduction: Reduction | Measured = None,
         seed: int = 0,
         dtype: torch.dtype = torch.float32,
         examples: Examples = None,
@@ -66,26 +68,19 @@ class Passes:
             raise TypeError(f"examples must be a function of (inputs, target), got {examples!r}")
         self.model, self.seed, self._count = model, seed, examples
         self.loss = Loss(loss_fn, reduction)
+        self._measured = reduction if isinstance(reduction, Measured) else None
         self.ranks, self.layout = ranks, layout_of(model, dtype, ranks)
         self._require_one_model()
         self._weights: list[float] = []
         self._kept: Graph | None = None
         self.difference_step: float | None = None
-        self._copies_weights, self._kept_state = False, State()
+        self._needs, self._kept_state, self._kept_at = set[Need](), State(), 0
         self._faults: dict[Matrix, str | None] = {"hessian": None}
         self._set_precision(dtype)
-        # These share their versions with the weights, also while others stand in for those.
-        self._aliases = [p.detach() for p in self.layout.parameters]
-        self._versions = self._weight_versions()
         with self.isolation if isinstance(data, Iterator) else nullcontext():  # which may draw
             self.data = as_batches(data)
         try:
-            try:
-                self._take_census()
-            except WeightAccess:
-                self._copies_weights = True
-                self._set_precision(dtype)
-                self._take_census()
+            self._take_census()
         except (TypeError, ValueError, RuntimeError, IndexError) as error:
             if may_be_one_pair(self.data):
                 hint = "The data was read as two batches. If it is one, pass [(x, y)]."
@@ -100,12 +95,13 @@ class Passes:
         return self._eps * self._size
 
     @property
-    def has_unlabelled_batch(self) -> bool:
-        return not all(self._weights)
+    def known_samples(self) -> int | None:
+        """`samples`, unless that is only the number of some tensors' rows."""
+        return self.samples if self._census.is_counted else None
 
     def product(self, matrix: Matrix, vector: Tensor) -> Tensor:
         self.require_matrix(matrix)
-        with self.isolation, self.layout.along(vector.to(self.layout.dtype)) as (vector,):
+        with self.isolation, self.layout.along(self.layout.cast(vector)) as (vector,):
             return self.summed(lambda graph: getattr(graph, matrix)(vector))
 
     def summed(self, term: Callable[[Graph], Tensor]) -> Tensor:
@@ -114,9 +110,9 @@ class Passes:
 
     def graphs(self, record: bool = False) -> Generator[Graph, None, None]:
         """The graph of each batch, with its layers' calls if `record`. Use inside `isolation`."""
-        self.require_same_weights()
         if len(self._weights) == 1 and self._weights[0]:
-            if self._kept is None or (record and self._kept.calls is None):
+            is_spoilt = self._kept_at != self.isolation.undone
+            if self._kept is None or is_spoilt or (record and self._kept.calls is None):
                 self._kept = None
                 (self._kept,) = self._checked_graphs(record)
             if not self.loss.builtin:  # it may read what the pass has left on the model
@@ -137,7 +133,7 @@ class Passes:
 
     def forward(self, batch: Batch, record: bool = False) -> Forward:
         self.isolation.lend_state()
-        own = batch.copy(self.layout.device, self._least_dtype)
+        own = batch.copy(self.layout.device, self._least_dtype).map(self.isolation.spare)
         return Forward(self.model, self.loss, own, self._count, record)
 
     def graph(self, batch: Batch, weight: float, record: bool = False) -> Graph:
@@ -151,13 +147,14 @@ class Passes:
     def twin(self) -> "Passes":
         """The same function with no graph kept, and without whatever a subclass adds."""
         twin = Passes.__new__(Passes)
-        vars(twin).update(vars(self), _kept=None)
+        vars(twin).update(vars(self), _kept=None, _totals=[])
         return twin
 
     def on(self, batches: list[Batch], seed: int) -> Self:
         """The same loss on other data, such as a sample of this."""
         other = copy.copy(self)
         other.data, other.seed = batches, seed
+        other._measured = self._measured and replace(self._measured, denominators=())
         other._take_census()
         return other
 
@@ -167,27 +164,33 @@ class Passes:
         failures = RuntimeError, TypeError, AssertionError, MemoryError
         with suppress(*failures):
             # A product holds about eight vectors beside its graph.
-            require_memory(8 * 8 * self.layout.size, self.layout.device, "float64", "")
+            wide = self.layout.widened(torch.float64)
+            require_memory(8 * 8 * wide.size, wide.device, "float64", "")
             twin._set_precision(torch.float64)
         if not all(self.ranks.each(twin.isolation is not self.isolation)):
             return None
         with twin.isolation:
             with suppress(*failures):
                 losses = [twin.graph(b, w).loss.detach() for b, w in twin.weighted_batches() if w]
-            own = math.nan if losses is None else sum(map(Tensor.item, losses))
+            own = math.nan if losses is None else sum(read(losses))
             twin._own_value, twin._value = own, self.ranks.sum(own)
         precisions = [torch.float64, *(loss.dtype for loss in losses or ())]
         twin._eps = max(self.ranks.each(max(map(_eps, precisions))))
         # Otherwise it has failed, or drawn other noise.
         return twin if math.isclose(twin._value, self._value, rel_tol=1e-3, abs_tol=1e-5) else None
 
-    def require_same_weights(self) -> None:
-        if self._versions != self._weight_versions():
-            raise RuntimeError("the weights have changed since this curvature was set up")
+    def is_sum(self, what: str | None = None) -> bool:
+        """Measured if need be. With `what`, which depends on it, there must be an answer."""
+        if self.loss.is_open:
+            self._measure_reduction(is_all=True)
+        if what and self._measured and not self._measured.has_scale:
+            raise ValueError(f"{what} is scaled as the loss is, but {self._measured.fault}")
+        return self.loss.is_sum
 
     def require_matrix(self, matrix: Matrix) -> None:
         if matrix == "empirical_fisher" and matrix not in self._faults:
             self.require_count("the empirical Fisher", needs_rows=True)
+            self.is_sum("the empirical Fisher")
         if fault := self.fault_of(matrix):
             raise ValueError(fault)
 
@@ -230,8 +233,10 @@ class Passes:
         """Time may come first, and flattened tokens may be packed or in another order."""
 
         def run(batch: Batch) -> Forward:
-            with self.isolation.same_draws():
-                return self.forward(batch)
+            with self.isolation.same_draws(), self.isolation.watching(fence := Fence()):
+                forward = self.forward(batch)
+            fence.require_clear()
+            return forward
 
         if not (self._census.has_sequences or (with_flattened and self._census.has_flattened)):
             return []
@@ -245,8 +250,8 @@ class Passes:
     def _set_precision(self, dtype: torch.dtype) -> None:
         self.layout, self._least_dtype = self.layout.widened(dtype), dtype
         shards = self.layout if isinstance(self.layout, ShardedLayout) else None
-        roots = [part for part in (self.model, self.loss.function) if isinstance(part, nn.Module)]
-        self.isolation = Isolation(roots, self.layout.device, dtype, self._copies_weights, shards)
+        roots = self.model, self.loss.function
+        self.isolation = Isolation(roots, self.layout.device, dtype, self._needs, shards)
         self._kept = None
 
     def _graph(self, forward: Forward, weight: float, examples: int | None) -> Graph:
@@ -258,24 +263,34 @@ class Passes:
             difference_step=self.difference_step,
         )
         self._kept_state = [] if self.loss.builtin else self.isolation.state()
+        self._kept_at = self.isolation.undone
         return graph
 
     def _checked_graphs(self, record: bool) -> Iterator[Graph]:
-        total = 0.0
+        total: Number = 0.0
         for batch, weight in self.weighted_batches():
             if weight:
-                total += (graph := self.graph(batch, weight, record)).value
+                loss = (graph := self.graph(batch, weight, record)).loss.detach()
+                total += graph.value if loss.is_cpu else loss.to(widest_dtype(loss.device))
                 yield graph
                 del graph
-        if abs(total - self._own_value) > 100 * self.loss_rounding + (100 * self._eps) ** 2:
-            raise ValueError(
-                f"the loss changed from {self._own_value:.8g} to {total:.8g} between two passes "
-                "over the data: shuffling, augmentation or noise draws from a generator that "
-                "cannot be reset. Pass list(data) to fix the batches."
-            )
+        self._totals.append(total)
+        # After the first pass, a device is asked once for all.
+        if is_at_hand(total) or not self._has_repeated:
+            self._require_same_loss()
+        else:
+            self.isolation.at_end(self._require_same_loss)
 
-    def _weight_versions(self) -> list[int]:
-        return [alias._version for alias in self._aliases]
+    def _require_same_loss(self) -> None:
+        totals, self._totals, self._has_repeated = read(self._totals), [], True
+        for total in totals:
+            require_finite_loss(total)
+            if abs(total - self._own_value) > 100 * self.loss_rounding + (100 * self._eps) ** 2:
+                raise ValueError(
+                    f"the loss changed from {self._own_value:.8g} to {total:.8g} between two "
+                    "passes over the data: shuffling, augmentation or noise draws from a generator "
+                    "that cannot be reset. Pass list(data) to fix the batches."
+                )
 
     def _require_one_model(self) -> None:
         self.ranks.require_same(seed=self.seed, **{"the number of weights": self.layout.dimension})
@@ -286,13 +301,16 @@ class Passes:
 
     def _take_census(self) -> None:
         """One forward pass, which counts the examples, weighs the batches and finds suspects."""
-        own = None
-        with self.isolation, closing(self.batches()) as batches:
-            with suppress(WeightAccess):
-                own = self._own_census(batches)
-            parts = list(filter(None, self.ranks.gather(own)))
-        if own is None or len(parts) < self.ranks.size:
-            raise WeightAccess
+        (own, parts), is_given = self._censuses(), self._measured is not None
+        self._totals, self._has_repeated = list[Number](), False
+        if (is_several := sum(len(part.sizes) for part in parts) > 1) and self.loss.is_open:
+            self._kept = None
+            if fault := self._measure_reduction().fault:
+                raise ValueError(f"the data is in several batches, but {fault}")
+        if is_weighed := bool(self._measured and self._measured.denominators):
+            own.denominators = list(self._measured.denominators)
+        if self._measured:
+            parts = self.ranks.gather(own)
         self._census = whole = Census.joined(parts)
         self.sizes, self.samples, self._eps = own.sizes, sum(whole.sizes), whole.eps
         self.first_example = sum(sum(part.sizes) for part in parts[: self.ranks.rank])
@@ -303,55 +321,86 @@ class Passes:
             raise EmptyLossError("the loss is empty: every target is ignored or has zero weight")
         if len(whole.losses) > 1:
             raise ValueError("the batches have different kinds of loss")
-        ((_, self.loss.is_sum),) = whole.losses  # a model may have named its own
         self._weights = own.weights(total, self.loss.is_sum)
-        self._own_value = sum(own.terms(self._weights))
+        for index, term in enumerate(own_terms := own.terms(self._weights)):
+            if not math.isfinite(term):  # otherwise NaN may mark a missing label
+                own.require_numbers("targets", index)
+                require_finite_loss(term)
         terms = whole.terms(whole.weights(total, self.loss.is_sum))
-        self._value, self._size = sum(terms), sum(map(abs, terms))
-        if len(whole.sizes) == 1:
+        self._own_value, self._value, self._size = sum(own_terms), sum(terms), sum(map(abs, terms))
+        if not is_several:
             return
         self._kept = None
-        if whole.has_summed_penalty:
+        if self.loss.is_sum and whole.has_penalty:
             raise ValueError(
                 "a summed loss with a penalty on the weights would count the penalty once for "
                 "each batch. Pass one batch, or take the mean over examples."
             )
-        if self.loss.counts_examples:
+        if self.loss.counts_examples and not (any(self.ranks.each(is_weighed)) or is_given):
             self.require_count("a mean over several batches")
 
-    def _own_census(self, batches: Iterator[Batch]) -> Census:
-        census, self._kept = Census(_eps(self.layout.dtype)), None
+    def _censuses(self) -> tuple[Census, list[Census]]:
+        """This rank's and everyone's, in an isolation that has all that the model needs."""
+        while True:
+            own: Any
+            with self.isolation:
+                try:
+                    with refusing_collectives():
+                        self.data = resident(self.batches(), self.layout.device) or self.data
+                        own = self._own_census()
+                except Unprepared as unprepared:
+                    own = unprepared.need
+                parts = self.ranks.gather(own)
+            if not (needs := {part for part in parts if isinstance(part, str)}):
+                return own, parts
+            self._needs |= needs
+            self._set_precision(self._least_dtype)
+
+    def _own_census(self) -> Census:
+        census, self._kept, fence = Census(_eps(self.layout.dtype)), None, Fence()
         # TorchScript hides from the census what it detaches.
         census.suspects.has_cut = any(isinstance(m, ScriptModule) for m in self.model.modules())
-        for index, batch in enumerate(batches):
-            require_numbers("inputs", batch.inputs, index)
-            if index == 1:
-                self._require_no_batch_statistics()
-                census.has_summed_penalty = self._has_summed_penalty()
-            self._kept = None
-            self.isolation.lend_state()
-            own = batch.copy(self.layout.device, self._least_dtype)
-            with CutFinder(census.suspects, () if self._copies_weights else self.isolation.weights):
-                forward = Forward(self.model, self.loss, own, self._count, record=False)
-                reads = getattr(self.layout, "reads", 0)
-                denominator = forward.loss_fn.denominator(forward.batch.target, forward.size)
-                self._kept = self._graph(forward, 1.0, None) if denominator else None
-            census.count(forward, denominator)
-            if self._kept:
-                if isinstance(self.layout, ShardedLayout):
-                    self.layout.require_only_fetched(self._kept.loss, reads)
-                if not self._kept.loss.isfinite():  # NaN may mark a missing label
-                    require_numbers("targets", batch.target, index)
-                census.suspects.add_graph(self._kept.loss)
-                census.eps = max(census.eps, _eps(self._kept.loss.dtype))
-            census.values.append(self._kept.value if self._kept else 0.0)
-            del forward, own
+        with closing(self.batches()) as batches:
+            for index, batch in enumerate(batches):
+                census.look_for_nan("inputs", batch.inputs, index)
+                census.look_for_nan("targets", batch.target, index)
+                if index == 1:
+                    self._require_no_batch_statistics()
+                    census.has_penalty = self._may_sum_a_penalty(fence)
+                self._kept = None
+                self._count_in(census, batch, fence)
         if self.ranks.size > 1:
-            census.has_summed_penalty |= self._has_summed_penalty()
+            census.has_penalty |= self._may_sum_a_penalty(fence)
+        census.settle(fence)
         return census
 
-    def _has_summed_penalty(self) -> bool:
-        return self.loss.is_sum and self._kept is not None and self._kept.has_penalty
+    def _count_in(self, census: Census, batch: Batch, fence: Fence) -> None:
+        with self.isolation.watching(fence, CutFinder(census.suspects, self.isolation.guarded)):
+            forward, reads = self.forward(batch), getattr(self.layout, "reads", 0)
+            try:
+                self._kept = self._graph(forward, 1.0, None) if census.count(forward) else None
+            except ValueError:
+                if read(census.denominators[-1:]) != [0]:  # a loss may refuse to have no label
+                    raise
+        if self._kept:
+            if isinstance(self.layout, ShardedLayout):
+                self.layout.require_only_fetched(self._kept.loss, reads)
+            census.suspects.add_graph(self._kept.loss)
+            census.eps = max(census.eps, _eps(self._kept.loss.dtype))
+        census.values.append(self._kept.loss.detach() if self._kept else 0.0)
+
+    def _may_sum_a_penalty(self, fence: Fence) -> bool:
+        with self.isolation.watching(fence):
+            may_sum = self.loss.is_sum or self.loss.is_open
+            return may_sum and self._kept is not None and self._kept.has_penalty
+
+    def _measure_reduction(self, is_all: bool = False) -> Measured:
+        with self.isolation, closing(self.batches()) as batches:
+            self._measured = measure_reduction(
+                self.isolation, self.forward, batches, self.ranks, is_all
+            )
+        self.loss.settle(self._measured)
+        return self._measured
 
     def _require_no_batch_statistics(self) -> None:
         if (layer := batch_statistics_layer(self.model)) is not None:
@@ -360,20 +409,6 @@ class Passes:
                 "data is cut. Pass one batch, such as an (x, y) pair. For the loss in evaluation "
                 "mode, call model.eval() first."
             )
-
-
-def frozen_batches(
-    data: Iterable[Any], isolation: Isolation, seed: int, rank: int = 0
-) -> Generator[Batch, None, None]:
-    """With shuffling, augmentation and the model's own draws a function of `seed`."""
-    seeds = itertools.count(_SEED_OFFSET + _SEED_STRIDE * (seed + _RANK_STRIDE * rank))
-    isolation.reseed(next(seeds))
-    with generators_rewound(None if isinstance(data, list | tuple) else data):
-        for item in data:
-            if not (batch := Batch.of(item)).is_empty:
-                yield batch
-            # The next batch must not depend on what the model drew for this one.
-            isolation.reseed(next(seeds))
 
 
 def _eps(dtype: torch.dtype) -> float:

@@ -5,6 +5,7 @@ import functools
 from collections.abc import Callable, Mapping, MutableMapping
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
@@ -28,6 +29,13 @@ def tensors_in(tree: Any) -> list[Tensor]:
 
     map_tensors(note, tree)
     return found
+
+
+def is_plain(value: Any) -> bool:
+    """Whether it is a dense tensor with memory of its own, which one inside a `vmap` has not."""
+    if type(value) not in (Tensor, nn.Parameter) or value.layout != torch.strided:
+        return False
+    return not value.is_nested and torch.func.debug_unwrap(value, recurse=False) is value
 
 
 def _visit(function: Callable[[Tensor], Tensor], node: Any, ancestors: tuple[int, ...]) -> Any:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from effsharp.curvature.devices import widened
 from effsharp.curvature.errors import NonFiniteError
 from effsharp.curvature.progress import Progress
 from effsharp.curvature.vectors import Layout
@@ -28,14 +29,14 @@ class ConjugateGradients:
         self.tol, self.error, self.products = tol, 0.0, 0
 
     def solve(self, vector: Tensor) -> Tensor:
-        residual = vector.to(torch.float64, copy=True)
+        residual = widened(vector, copy=True)
         direction, solution = residual.clone(), torch.zeros_like(residual)
         squared, energy, error = self._dot(residual, residual), 0.0, 0.0
         if squared == 0:
             return solution
         with Progress("conjugate gradients", "products") as progress:
             for _ in range(MAX_ITERATIONS):
-                image = self.product(direction).double().add_(direction, alpha=self.damping)
+                image = widened(self.product(direction)).add_(direction, alpha=self.damping)
                 self.products += 1
                 if not math.isfinite(curvature := self._dot(direction, image)):
                     raise NonFiniteError("a product with the Fisher is not finite")

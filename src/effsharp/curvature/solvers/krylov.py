@@ -8,9 +8,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from effsharp.curvature.devices import sent
 from effsharp.curvature.memory import require_memory
-from effsharp.curvature.solvers.pencil import Pencil
-from effsharp.curvature.vectors import PIECE, dots
+from effsharp.curvature.solvers.pencil import Pencil, length_from
+from effsharp.curvature.vectors import PIECE, dots, inner
 
 Array = NDArray[np.float64]
 VectorAndDual = tuple[Tensor, Tensor]
@@ -41,8 +42,12 @@ class Krylov:
     ) -> None:
         self._pencil, self._locked, self._scale = pencil, locked, scale
         self._layout = layout = pencil.layout
-        size, device, self._dimension = layout.size, layout.device, layout.dimension - len(locked)
-        weight_bytes = pencil.dtype.itemsize * (1 if pencil.metric is None else 2)
+        size, device, self._dimension = (
+            layout.size,
+            pencil.wide.device,
+            layout.dimension - len(locked),
+        )
+        weight_bytes = pencil.wide.dtype.itemsize * (1 if pencil.metric is None else 2)
         affordable = min(BASIS_BYTES // (weight_bytes * layout.dimension), MAX_BASIS + 2 * wanted)
         self.capacity = min(most or max(affordable, wanted + wanted // 2 + 7), self._dimension)
         require_memory(
@@ -51,14 +56,14 @@ class Krylov:
             f"a Lanczos basis of {self.capacity} vectors of {size:,} weights",
             "Ask for fewer eigenvalues, or freeze some parameters.",
         )
-        self._basis = torch.empty(self.capacity, size, dtype=pencil.dtype, device=device)
+        self._basis = torch.empty(self.capacity, size, dtype=pencil.wide.dtype, device=device)
         self._duals = self._basis if pencil.metric is None else torch.empty_like(self._basis)
         self._matrix = np.zeros((self.capacity + 1, self.capacity))
         self.size = 0
         self._coupled_from = 0
         self._log_betas = 0.0
         self._discarded: list[float] = []
-        self._set_next(start)
+        self._set_next(start, [])
         if self._beta == 0:
             raise ValueError("the preconditioner is not positive definite: its solve returns zero")
 
@@ -71,11 +76,13 @@ class Krylov:
         del self._next, self._next_dual
         image = self._pencil.product(self._basis[j])
         # The recurrence first, then the whole basis to remove what rounding has left.
+        found = []
         for low in (self._coupled_from, 0):
-            coefficients = self._layout.totals(dots(self._basis[low : j + 1], image))
-            image.addmv_(self._duals[low : j + 1].T, coefficients, alpha=-1)
-            self._matrix[low : j + 1, j] += coefficients.cpu().numpy()
-        self._set_next(image)
+            found.append(self._layout.totals(dots(self._basis[low : j + 1], image)))
+            image.addmv_(self._duals[low : j + 1].T, found[-1], alpha=-1)
+        coefficients = self._set_next(image, found)
+        self._matrix[self._coupled_from : j + 1, j] += coefficients[: -j - 1]
+        self._matrix[: j + 1, j] += coefficients[-j - 1 :]
         self._matrix[j + 1, j] = self._beta
         self._log_betas += math.log(self._beta) if self._beta else -math.inf
         self.size, self._coupled_from = j + 1, j
@@ -114,14 +121,14 @@ class Krylov:
             return bool(np.log(distances).sum() - self._log_betas + math.log(component) > 0)
 
     def ritz_vector(self, index: int) -> VectorAndDual:
-        weights = torch.from_numpy(self._rotation[:, index].copy()).to(self._basis)
+        weights = sent(self._rotation[:, index], self._basis)
         vector = weights @ self._basis[: self.size]
         return vector, vector if self._duals is self._basis else weights @ self._duals[: self.size]
 
     def restart(self, keep: Sequence[int]) -> None:
         """Shrink the basis to the Ritz vectors `keep`, in place."""
         rotation, n, k = self._rotation[:, keep], self.size, len(keep)
-        weights = torch.from_numpy(rotation.T.copy()).to(self._basis)
+        weights = sent(rotation.T, self._basis)
         for basis in {self._basis, self._duals}:
             for piece in basis.split(PIECE, dim=1):
                 piece[:k] = weights @ piece[:n]
@@ -132,8 +139,13 @@ class Krylov:
         self._discarded.extend(np.delete(self.values, keep))
         self.size, self._coupled_from = k, 0
 
-    def _set_next(self, dual: Tensor) -> None:
+    def _set_next(self, dual: Tensor, others: list[Tensor]) -> list[float]:
+        """Gives the entries of `others`, which are read with β, for a step's one wait."""
+        totals = self._layout.totals
         for locked, locked_dual in 2 * list(self._locked):  # one pass leaves its own rounding
-            dual.sub_(locked_dual, alpha=self._layout.dot(locked, dual))
-        self._next_dual = dual
-        self._next, self._beta = self._pencil.solve(dual)
+            dual.addcmul_(locked_dual, totals(inner(locked, dual)).to(dual.dtype), value=-1)
+        self._next, self._next_dual = self._pencil.vector_of(dual), dual
+        squared = totals(inner(self._next, dual))
+        *numbers, last = torch.cat([*others, squared[None]]).tolist()
+        self._beta = length_from(last)
+        return numbers

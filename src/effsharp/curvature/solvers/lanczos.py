@@ -1,8 +1,8 @@
 """Extreme eigenpairs of a pencil, each with an error."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import torch
@@ -12,18 +12,17 @@ from effsharp.curvature.errors import NonFiniteError, require_count, require_pos
 from effsharp.curvature.progress import Progress
 from effsharp.curvature.solvers.krylov import Krylov, VectorAndDual
 from effsharp.curvature.solvers.pencil import Pencil
+from effsharp.curvature.solvers.preconditioner import Covariance
 
 End = Literal["largest", "smallest", "magnitude"]
-# Noise; noise mixed with a guess; or a guess that the caller knows not to have been overtaken.
-Start = Literal["cold", "warm", "trusted"]
 
 MAX_STEPS = 1000
 
-# A small residual cannot tell the top eigenvector from a stale one. So a warm start is half noise,
-# and the solve goes on until it has ruled out an eigenvalue this far beyond the one it has found,
-_OVERTAKING_MARGIN = 0.05
+# A solve from noise goes on until it has ruled out an eigenvalue far beyond the one it has found,
 # for any eigenvector whose share of the noise is at least this fraction of the typical 1/√d.
 _UNLUCKY_SHARE = 0.1
+# A start says nothing of the other eigenvalues. They are ruled out from `tol` on, down to this.
+_RARE_SHARE = 1e-3
 # In P's inner product a share can be smaller still, by the root of P's condition number.
 _METRIC_SKEW = 1e-3
 # Keeps the start apart from what a script that is seeded with the same number has drawn.
@@ -59,84 +58,118 @@ class Lanczos:
         require_count(max_steps=self.max_steps)
         self.pencil.layout.ranks.require_same(tol=self.tol, max_steps=self.max_steps)
 
-    def extreme(self, end: End, start: Tensor | None = None) -> Eigenpair:
-        """The eigenpair at one end. `start` is an earlier eigenvector in weight coordinates."""
+    def extreme(self, end: End) -> Eigenpair:
+        """The eigenpair at one end."""
         self.pencil.begin(self.tol)
-        kind: Start = "cold" if start is None else "warm"
-        return self.run(self.first_dual(private_generator(self.seed), start), kind, end)[0]
+        return self._run(self.pencil.noise(private_generator(self.seed)), end)[0]
+
+    def outermost(self, start: Tensor | None) -> Eigenpair:
+        """The largest eigenpair, from an earlier eigenvector in weight coordinates if there is one.
+
+        A small residual cannot tell the top eigenvector from one that has been overtaken. So noise
+        is searched, beside the pair found, until it is seen to hold no larger eigenvalue.
+        """
+        self.pencil.begin(self.tol)
+        generator, guess = private_generator(self.seed), self._dual_of(start)
+        first = self.pencil.noise(generator) if guess is None else guess
+        (top,) = self._run(first, "largest", is_guess=guess is not None)
+        del first, guess
+        while self.pencil.layout.dimension > 1:
+            other = (rest := self._with_steps_left()) and rest._beyond(top, generator)
+            if not isinstance(other, tuple) or not (rest := self._with_steps_left()):
+                return replace(top, converged=top.converged and other is True)
+            (top,) = rest._run(other[1].clone(), "largest", is_guess=True)
+        return top
+
+    def _with_steps_left(self) -> "Lanczos | None":
+        left = self.max_steps - self.pencil.own_products
+        return replace(self, max_steps=left) if left > 0 else None
 
     def several(self, end: End, count: int) -> list[Eigenpair]:
         """The `count` outermost eigenpairs, from the outside in, with their multiplicities."""
         self.pencil.begin(self.tol)
         generator = private_generator(self.seed)
-        found = self.run(self.pencil.noise(generator), "cold", end, count)
+        found = self._run(self.pencil.noise(generator), end, count)
         # One Krylov space holds one vector of each eigenspace, so look again beside those found.
         while count > 1 and len(found) < self.pencil.layout.dimension:
-            (extra,) = self.run(self.pencil.noise(generator), "cold", end, locked=found)
+            (extra,) = self._run(self.pencil.noise(generator), end, locked=found)
             lead = _outwardness(extra.value, end) - _outwardness(found[:count][-1].value, end)
             if len(found) >= count and lead <= extra.error + found[count - 1].error:
                 break
             found = sorted([*found, extra], key=lambda pair: -_outwardness(pair.value, end))
         return found[:count]
 
-    def run(
+    def _run(
         self,
         first: Tensor,
-        kind: Start,
-        end: End = "largest",
+        end: End,
         count: int = 1,
         *,
-        runners_up: int = 0,
+        is_guess: bool = False,
         locked: Sequence[Eigenpair] = (),
     ) -> list[Eigenpair]:
-        """Converge `count` pairs from the dual vector `first`. Runners-up come as they are."""
-        scale = max((abs(pair.value) for pair in locked), default=0.0)
-        vectors = [pair.vectors for pair in locked]
-        krylov = Krylov(self.pencil, first, count, vectors, scale, self.basis)
+        """Converge `count` pairs from the dual vector `first`, which is noise or a guess."""
+        krylov, doubt = self._krylov(first, count, locked), None
         del first
-        doubt = None
+        for order in self._steps(krylov, end, count):
+            wanted = order[:count]
+            done = krylov.exhausted or (
+                len(wanted) == count
+                and all(self._settled(krylov, index, doubt or 0.0) for index in wanted)
+                and (is_guess or self._nothing_far_beyond(krylov, end))
+            )
+            if done and doubt is None:  # it takes a part of the tolerance, so look again
+                doubt = self._doubt(krylov, wanted)
+                done = krylov.exhausted or all(self._settled(krylov, i, doubt) for i in wanted)
+            if done:
+                break
+        if doubt is None and count > 1:  # some of them may have converged
+            doubt = self._doubt(krylov, wanted)
+        return [self._eigenpair(krylov, index, done or count > 1, doubt or 0.0) for index in wanted]
+
+    def _beyond(self, top: Eigenpair, generator: torch.Generator) -> VectorAndDual | bool:
+        """A vector beside `top` whose value is larger, or else whether one has been ruled out."""
+        pencil, share = self.pencil, _RARE_SHARE / math.sqrt(self.pencil.layout.dimension)
+        if isinstance(pencil.metric, Covariance):
+            krylov = self._krylov(pencil.metric.draw_gaussian(generator), 1, [top])
+        else:
+            krylov = self._krylov(pencil.noise(generator), 1, [top])
+            share *= 1 if pencil.metric is None else _METRIC_SKEW
+        for _ in self._steps(krylov, "largest", 1):
+            slack = max(self.tol * abs(top.value) / 2, self.floor, 4 * krylov.rounding, top.error)
+            if krylov.values[-1] > top.value + slack:
+                return krylov.ritz_vector(krylov.size - 1)
+            if krylov.exhausted or krylov.excludes(top.value + slack, share):
+                return True
+        return False
+
+    def _krylov(self, first: Tensor, count: int, locked: Sequence[Eigenpair]) -> Krylov:
+        scale = max((abs(pair.value) for pair in locked), default=0.0)
+        return Krylov(self.pencil, first, count, [p.vectors for p in locked], scale, self.basis)
+
+    def _steps(self, krylov: Krylov, end: End, count: int) -> Iterator[list[int]]:
+        """After each step, the Ritz pairs from the outside in."""
         with Progress("Lanczos", "steps") as progress:
             for step in range(1, self.max_steps + 1):
                 krylov.step()
                 order = _from_outside(krylov, end)
-                wanted = order[:count]
-                done = krylov.exhausted or (
-                    len(wanted) == count
-                    and all(self._settled(krylov, index, doubt or 0.0) for index in wanted)
-                    and (kind == "trusted" or self._nothing_beyond(krylov, end, kind == "warm"))
-                )
-                if done and doubt is None:  # it takes a part of the tolerance, so look again
-                    doubt = self._doubt(krylov, wanted)
-                    done = krylov.exhausted or all(self._settled(krylov, i, doubt) for i in wanted)
-                progress.advance(value=krylov.values[order[0]], error=krylov.residual(wanted[-1]))
-                if done or step == self.max_steps:
-                    break
-                if krylov.size == krylov.capacity:
+                error = krylov.residual(order[:count][-1])
+                progress.advance(value=krylov.values[order[0]], error=error)
+                yield order
+                if krylov.size == krylov.capacity and step < self.max_steps:
                     krylov.restart(order[: (count + krylov.capacity) // 2])
-        if doubt is None and count > 1:  # some of them may have converged
-            doubt = self._doubt(krylov, wanted)
-        reported = order[: count + runners_up]
-        return [
-            self._eigenpair(krylov, index, done or count > 1, doubt or 0.0) for index in reported
-        ]
 
-    def first_dual(self, generator: torch.Generator, start: Tensor | None) -> Tensor:
-        """Noise, mixed half and half with `start` if there is one."""
-        noise = self.pencil.noise(generator)
+    def _dual_of(self, start: Tensor | None) -> Tensor | None:
+        """None if it gives nothing to start from."""
         if start is None:
-            return noise
+            return None
         size = self.pencil.layout.size
         if not isinstance(start, Tensor) or start.shape != (size,):
             raise ValueError(f"start must be an earlier Estimate.vector, of shape ({size},)")
         if not math.isfinite(start.sum().item()):
             raise NonFiniteError("start is not finite")
         guess = self.pencil.dual_of_eigenvector(start)
-        if length := self.pencil.solve(guess)[1]:
-            vector, noise_length = self.pencil.solve(noise)
-            # With the wrong sign the two could cancel, in few dimensions.
-            sign = math.copysign(1, self.pencil.layout.dot(vector, guess))
-            noise.add_(guess, alpha=sign * noise_length / length)
-        return noise
+        return guess.clone() if self.pencil.solve(guess)[1] else None
 
     def _target(self, krylov: Krylov, index: int) -> float:
         return max(self.tol * abs(krylov.values[index]), self.floor)
@@ -158,7 +191,7 @@ class Lanczos:
         defect = krylov.defect(index) + doubt * target
         return residual + defect <= target or residual <= defect / 10
 
-    def _nothing_beyond(self, krylov: Krylov, end: End, warm: bool) -> bool:
+    def _nothing_far_beyond(self, krylov: Krylov, end: End) -> bool:
         share = _UNLUCKY_SHARE / math.sqrt(2 * self.pencil.layout.dimension)
         if end == "magnitude":
             inner, sign = (0, -1) if krylov.values[-1] == krylov.radius else (-1, 1)
@@ -168,9 +201,7 @@ class Lanczos:
         edge, reach = krylov.values[outer], sign * krylov.radius
         # A start that lies almost wholly in one large cluster has a small residual at once.
         faint = share if self.pencil.metric is None else share * _METRIC_SKEW
-        if not krylov.excludes(edge + reach, faint):
-            return False
-        return not warm or krylov.excludes(edge + _OVERTAKING_MARGIN * reach, share)
+        return krylov.excludes(edge + reach, faint)
 
     def _eigenpair(self, krylov: Krylov, index: int, finished: bool, doubt: float) -> Eigenpair:
         value = float(krylov.values[index])

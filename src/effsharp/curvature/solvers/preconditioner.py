@@ -12,7 +12,10 @@ class Preconditioner(Protocol):
     """A symmetric positive definite matrix, known by its solve."""
 
     def solve(self, vector: Tensor) -> Tensor:
-        """P⁻¹v for a flat vector of any floating dtype, which must be left unchanged."""
+        """P⁻¹v for a flat vector of any floating dtype, which must be left unchanged.
+
+        On a device without float64, a float64 vector lies on the CPU.
+        """
 
 
 @runtime_checkable
@@ -38,10 +41,10 @@ class Diagonal:
     inverse: Tensor
 
     def solve(self, vector: Tensor) -> Tensor:
-        return vector * self.inverse
+        return vector * self.inverse.to(vector.device)
 
     def draw_pair(self, noise: Tensor, _: torch.Generator) -> tuple[Tensor, Tensor]:
-        return (draw := noise * self.inverse.sqrt()), draw
+        return (draw := noise * self.inverse.sqrt().to(noise.device)), draw
 
 
 @dataclass(frozen=True)

@@ -86,7 +86,9 @@ def _isotropic_dual(pencil: Pencil, generator: torch.Generator) -> Tensor:
         return noise
     wide = pencil.layout.widened(torch.float64)
     if isinstance(metric, ConjugateGradients):
-        return _power(Pencil(lambda v: metric.product(v) + metric.damping * v, wide), 0.5, noise)
+        return _power(
+            Pencil(lambda v: wide.cast(metric.product(v)) + metric.damping * v, wide), 0.5, noise
+        )
     return _power(Pencil(metric.solve, wide), -0.5, noise)
 
 

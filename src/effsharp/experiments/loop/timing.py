@@ -9,6 +9,7 @@ from functools import partial
 
 import torch
 
+from effsharp.curvature.devices import wait_for
 from effsharp.curvature.operator import Curvature
 from effsharp.experiments.loop.state import Observer, Run
 from effsharp.experiments.loop.training import prepare
@@ -116,9 +117,8 @@ def _typical_seconds(run: Run, work: Callable[[], object]) -> float:
 
 
 def _seconds(run: Run, work: Callable[[], object]) -> float:
-    wait = torch.cuda.synchronize if run.spec.device == "cuda" else torch.cpu.synchronize
-    wait()
+    wait_for(device := torch.device(run.spec.device))
     started = time.perf_counter()
     work()
-    wait()
+    wait_for(device)
     return time.perf_counter() - started

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from effsharp.curvature.devices import own_draws
 from effsharp.errors import InputError
 from effsharp.experiments.loop.losses import LOSSES
 from effsharp.experiments.loop.sampling import Batches
@@ -125,11 +126,9 @@ class _History:
 
 
 def _observe(run: Run, label: str, hook: Callable[[int], None]) -> None:
-    """Call a probe on its own clock, and give training its random stream back."""
+    """Call a probe on its own clock, and give training its random streams back."""
     before = run.wall_seconds[label]
-    with run.clock(label):
-        random_state = torch.get_rng_state()
+    with run.clock(label), own_draws(run.dataset.train[0].device):
         hook(run.step)
-        torch.set_rng_state(random_state)
     if (seconds := run.wall_seconds[label] - before) > _SLOW_PROBE_SECONDS:
         _log.info("%s: measured %s at step %d in %.0f s", run.spec.name, label, run.step, seconds)

@@ -51,7 +51,7 @@ class Settings(PeriodicProbe):
                 tol=self.tol,
                 clip=learner.clip,
                 seed=run.spec.seed,
-                reduction="sum" if run.spec.loss == "half_squares" else None,
+                reduction="sum" if run.spec.loss == "half_squares" else "mean",
             )
             yield {"lr": lr, "observed_lr": observed}
 

@@ -34,7 +34,7 @@ def probe_on(run: Run, data: Any) -> Probe:
     from effsharp.monitoring.signs.probe import Probe
 
     is_sum = run.spec.loss == "half_squares"
-    return Probe(run.learner.model, run.learner.loss_fn, [data], "sum" if is_sum else None)
+    return Probe(run.learner.model, run.learner.loss_fn, [data], "sum" if is_sum else "mean")
 
 
 def fill_account(row: dict[str, Any], run: Run, settings: CurvatureProbe) -> Limit:

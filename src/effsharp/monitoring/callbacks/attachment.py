@@ -1,8 +1,8 @@
 """What the callbacks of all trainers have in common."""
 
-import inspect
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -10,17 +10,19 @@ import torch
 import torch.distributed as dist
 from torch import Tensor, nn
 
+from effsharp.curvature.devices import own_draws
 from effsharp.curvature.errors import require_count
 from effsharp.curvature.preconditioners.of_optimizers import Optimizers, as_optimizers
 from effsharp.curvature.products.batches import Batch, Data, as_batches
-from effsharp.curvature.products.borrowing.isolation import Isolation
+from effsharp.curvature.products.borrowing.parallel import refusing_collectives
+from effsharp.curvature.products.frozen import with_own_workers
 from effsharp.curvature.products.layers import batch_statistics_layer
-from effsharp.curvature.products.losses import LossFunction
+from effsharp.curvature.products.losses import LossFunction, Reduction
 from effsharp.curvature.ranks import Ranks
 from effsharp.monitoring.assessment import BLANK_ROW
-from effsharp.monitoring.callbacks.counting import ExampleCounter
+from effsharp.monitoring.callbacks.counting import count_in
 from effsharp.monitoring.loaders import batch_size_of, probe_batches
-from effsharp.monitoring.monitor import Monitor
+from effsharp.monitoring.monitor import Monitor, stopped
 from effsharp.monitoring.signs.history import Row
 from effsharp.monitoring.step import Step, as_input, given_loss
 
@@ -41,7 +43,8 @@ class Attachment:
         options: Any of `Monitor`'s. They override what is found.
 
     Attributes:
-        monitor: Once training has begun, the monitor with its rows and plot.
+        monitor: Once training has begun, the monitor with its rows and plot. If it could not
+            be set up, a warning has said why, and this is None.
     """
 
     def __init__(
@@ -55,7 +58,7 @@ class Attachment:
     ) -> None:
         counts = {"every": every, "probe_batches": probe_batches}
         require_count(**{name: count for name, count in counts.items() if count is not None})
-        inspect.signature(Monitor).bind(*[None] * 4, **options)
+        _require_valid(options)
         self._probe = None if probe_data is None else as_batches(probe_data)
         self._count, self._loss_fn = probe_batches, loss_fn
         self._every, self._options = every, options
@@ -70,18 +73,18 @@ class Attachment:
         log: Callable[[int, Row], None],
         *,
         prepare: Callable[[Any], Any] = lambda batch: batch,
-        others: Sequence[Any],
+        others: Callable[[], Sequence[Any]],
+        mean_over: Reduction = None,
         is_parallel: bool,
         steps: range,
         accumulated: int,
         **found: Any,
     ) -> Monitor:
-        """`prepare` takes a batch from the loader to `step`, which is to leave `others` unchanged.
+        """`prepare` takes a batch from the loader to `step`, which must leave `others()` as is.
 
         `steps` are those that are still to come, each of `accumulated` batches on each rank.
         `found` are options for `Monitor`.
         """
-        self._detach()
         found["group"] = dist.group.WORLD if is_parallel else None
         found["every"], count = self._every or _EVERY, _PROBE_BATCHES
         if self._every is None:
@@ -90,14 +93,14 @@ class Attachment:
             count = _affordable_batches(module, len(steps) * accumulated, budget or _BUDGET)
         options, count = found | self._options, self._count or count
         ranks, device = Ranks(options["group"]), next(module.parameters()).device
-        with ranks.together(), (quiet := Isolation([], device, torch.float32)):
-            quiet.reseed(options.get("seed", 0))
-            if (batches := self._probe) is None:
+        size = batch_size_of(loader)
+        with ranks.together(), own_draws(device, options.get("seed", 0)), refusing_collectives():
+            if self._probe is None:
                 as_one = batch_statistics_layer(module) is not None
-                batches = probe_batches(loader, count, as_one, ranks)
-            probe = list(map(prepare, batches))
-        size = batch_size_of(loader) or 0
-        counter = ExampleCounter(probe, {size, size * count} if len(probe) == 1 else {size})
+                drawn = probe_batches(loader, count, as_one, ranks)
+            else:
+                drawn = [(batch, None) for batch in with_own_workers(self._probe)]
+            probe = [(prepare(batch), examples) for batch, examples in drawn]
 
         def report(row: Row) -> None:
             log(row["step"], {PREFIX + name: value for name, value in _logged(row).items()})
@@ -105,18 +108,19 @@ class Attachment:
                 callback(row)
 
         def examples(inputs: Any, _: Any) -> int:
-            if (given := self._options.get("examples")) is None:
-                return counter(*inputs)
-            return given((pair := Batch.of(*inputs)).inputs, pair.target)
+            return self._options["examples"]((pair := Batch.of(*inputs)).inputs, pair.target)
 
-        options["callback"] = report
+        options["callback"], self._others = report, others
+        self._step, self._optimizers = None, as_optimizers(optimizers)
         if self._loss_fn is not None:
-            options["reduction"] = self._options.get("reduction")
-            monitor = Monitor(module, self._loss_fn, [*map(Batch.of, probe)], optimizers, **options)
+            batches = [Batch.of(batch) for batch, _ in probe]
+            monitor = Monitor(module, self._loss_fn, batches, optimizers, **options)
         else:
-            options["examples"] = examples
-            model = Step(module, step, [*others, *as_optimizers(optimizers)])
-            monitor = Monitor(model, given_loss, [*map(as_input, probe)], optimizers, **options)
+            options["examples"] = options.get("examples") and examples
+            self._step = Step(module, step, [*others(), *self._optimizers], mean_over)
+            batches = [as_input(batch, known or count_in(batch, size)) for batch, known in probe]
+            monitor = Monitor(self._step, given_loss, batches, optimizers, **options)
+        monitor.step = steps.start
         # A trainer averages the sums of its accumulated batches.
         summed = monitor.training.summed / accumulated if options.get("batch_size") else size
         monitor.training = replace(monitor.training, summed=summed or math.nan)
@@ -125,9 +129,45 @@ class Attachment:
         self.monitor = monitor
         return monitor
 
+    def _keep_up(self, optimizers: Optimizers, step: int) -> None:
+        """Before each step. `step` is the trainer's count of them, skipped or not."""
+        if (monitor := self.monitor) is None or monitor.failure:
+            return
+        try:
+            if (present := as_optimizers(optimizers)) != self._optimizers:
+                self._optimizers = present
+                monitor.follow(present)
+                if self._step is not None:
+                    self._step.protect([*self._others(), *present])
+        except Exception as error:
+            monitor.fail(error)
+        if len(self._optimizers) == 1:  # or else Lightning counts each one's
+            monitor.keep_up(step)
+
+    @contextmanager
+    def _setting_up(self) -> Iterator[None]:
+        """A failure ends no training."""
+        self._detach()
+        self.monitor = None
+        try:
+            yield
+        except Warning:  # which the user has asked to be raised
+            raise
+        except Exception as error:
+            self._detach()
+            self.monitor = None
+            stopped(error)
+
     def _detach(self) -> None:
         if self.monitor is not None:
             self.monitor.close()
+
+
+def _require_valid(options: dict[str, Any]) -> None:
+    """Before training begins, since a mistake that is found later only brings a warning."""
+    idle = torch.optim.SGD([torch.zeros(1, device="cpu")])
+    own = {"budget": _BUDGET} | options | {"group": None}
+    Monitor(nn.Module(), given_loss, [], idle, **own).close()
 
 
 def _affordable_batches(module: nn.Module, batches: int, budget: float) -> int:

@@ -7,63 +7,64 @@ from functools import partial
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from effsharp.curvature.errors import warn
-from effsharp.curvature.products.borrowing.kernels import shadow
+from effsharp.curvature.devices import Number
+from effsharp.curvature.products.batches import with_rows
+from effsharp.curvature.products.borrowing.overrides import override, shadow
 from effsharp.errors import needing
 from effsharp.monitoring.assessment import BLANK_ROW
 from effsharp.monitoring.callbacks.attachment import PREFIX, Attachment
+from effsharp.monitoring.callbacks.backpropagation import backpropagated
 from effsharp.monitoring.signs.history import Row
 
 with needing("HuggingFaceMonitor", "pip install transformers accelerate"):
     from transformers import Trainer, TrainerCallback
     from transformers.trainer_pt_utils import LabelSmoother
 
-_LAYERS = f"{PREFIX}layers"
+_LAYERS, _STEP = f"{PREFIX}layers", f"{PREFIX}step"
 _IGNORED = -100
 
 
 class HuggingFaceMonitor(Attachment, TrainerCallback):
-    """`Trainer(..., callbacks=[HuggingFaceMonitor()])` monitors the trainer's `compute_loss`."""
+    """`Trainer(..., callbacks=[HuggingFaceMonitor()])` monitors the trainer's `training_step`."""
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **given: Any) -> None:
-        trainer = _calling_trainer()
-        if trainer.is_deepspeed_enabled:
-            raise ValueError("HuggingFaceMonitor does not support DeepSpeed. DDP and FSDP2 work.")
-        if self._loss_fn is None and type(trainer).training_step is not Trainer.training_step:
-            warn(
-                f"HuggingFaceMonitor measures compute_loss, and {type(trainer).__name__} has a "
-                "training_step of its own. If that trains on another loss, pass it as loss_fn=."
+        with self._setting_up():
+            self._trainer = trainer = _calling_trainer()
+            if trainer.is_deepspeed_enabled:
+                raise ValueError("DeepSpeed is not supported. DDP and FSDP2 work.")
+            trainer.model.train()  # as its first step is about to
+            monitor = self._attach(
+                trainer.model,
+                trainer.optimizer,
+                given["train_dataloader"],
+                partial(step_loss, trainer),
+                self._log,
+                others=partial(touched_by_a_step, trainer),
+                mean_over=partial(label_count, trainer),
+                is_parallel=args.world_size > 1,
+                steps=range(state.global_step, state.max_steps),
+                accumulated=args.gradient_accumulation_steps,
+                clip=args.max_grad_norm if (args.max_grad_norm or 0) > 0 else None,
             )
-        trainer.model.train()  # as its first step is about to
-        monitor = self._attach(
-            trainer.model,
-            trainer.optimizer,
-            given["train_dataloader"],
-            partial(step_loss, trainer),
-            lambda _, metrics: self._log(trainer, metrics),
-            others=[trainer, trainer.state, trainer.control],
-            is_parallel=args.world_size > 1,
-            steps=range(state.global_step, state.max_steps),
-            accumulated=args.gradient_accumulation_steps,
-            clip=args.max_grad_norm if args.max_grad_norm > 0 else None,
-            reduction=partial(label_count, trainer),
-        )
-        monitor.load_state_dict(_saved(state))
+            monitor.load_state_dict(_saved(state))
 
-    def on_step_begin(self, args: Any, state: Any, *_: Any, **__: Any) -> None:
-        assert self.monitor is not None
-        self.monitor.step = state.global_step  # which also counts the steps that are skipped
+    def on_pre_optimizer_step(self, args: Any, state: Any, *_: Any, **__: Any) -> None:
+        if self.monitor is not None:
+            self._keep_up(self._trainer.optimizer, state.global_step)
 
     def on_train_end(self, *_: Any, **__: Any) -> None:
         self._detach()
 
-    def _log(self, trainer: Any, metrics: Row) -> None:
+    def _log(self, step: int, metrics: Row) -> None:
         assert self.monitor is not None
-        trainer.log(metrics)
+        history = self._trainer.state.log_history
+        count = len(history)
+        self._trainer.log(metrics)
         # Loggers take no lists, but the history, which checkpoints hold, does.
-        trainer.state.log_history[-1][_LAYERS] = [*map(list, self.monitor.shares.items())]
+        for entry in history[count:][-1:]:
+            entry |= {_LAYERS: [*map(list, self.monitor.shares.items())], _STEP: step}
 
 
 def _calling_trainer() -> Any:
@@ -76,21 +77,40 @@ def _calling_trainer() -> Any:
     return frame.f_locals["self"]
 
 
-def step_loss(trainer: Any, batch: Mapping[str, Any]) -> Tensor:
+def step_loss(trainer: Any, batch: Any) -> Tensor:
     """What a step would differentiate if all its batches, on all ranks, were this one."""
-    args, has_function = trainer.args, trainer.compute_loss_func is not None
-    repeats, items = args.gradient_accumulation_steps, None
-    if "labels" in batch and (has_function or trainer.model_accepts_loss_kwargs):
-        devices = args.world_size * max(args.n_gpu, 1) if args.average_tokens_across_devices else 1
-        items = torch.tensor(label_count(trainer, batch) * repeats * devices, device=args.device)
-    if (is_added := getattr(trainer, "loss_is_scaled_for_ga", None)) is None:
-        is_added = has_function or items is not None
+    args, model = trainer.args, trainer.model_wrapped
+    repeats = args.gradient_accumulation_steps
+
+    def step() -> None:
+        samples, items = trainer.get_batch_samples(iter([batch]), 1, args.device)
+        trainer.current_gradient_accumulation_steps = repeats * len(samples)
+        for inputs in samples:
+            trainer.training_step(model, inputs, items if items is None else items * repeats)
+
     with ExitStack() as stack:
         shadow(stack, trainer, "log", lambda *_, **__: None)
+        shadow(stack, model, "train", partial(_train, [(m, m.training) for m in model.modules()]))
+        # This process and device stand for all.
+        override(stack, args, "average_tokens_across_devices", False)
+        override(stack, args, "_n_gpu", min(args.n_gpu, 1))
         if type(smoother := trainer.label_smoother) is LabelSmoother:
             shadow(stack, trainer, "label_smoother", partial(_smoothed, smoother))
-        loss = trainer.compute_loss(trainer.model, dict(batch), num_items_in_batch=items)
-    return loss * repeats if is_added else loss
+        loss = backpropagated(step) * repeats
+    scaler = trainer.accelerator.scaler
+    return loss if scaler is None else loss / scaler.scale(torch.ones_like(loss))
+
+
+def touched_by_a_step(trainer: Any) -> list[Any]:
+    parts = "state", "control", "lr_scheduler"
+    return [trainer, *(getattr(trainer, name) for name in parts), trainer.accelerator.scaler]
+
+
+def _train(modes: list[tuple[nn.Module, bool]], mode: bool = True) -> nn.Module:
+    """For `model.train`, which would switch on the dropout that a held-out loss has set aside."""
+    for module, was_training in modes:
+        module.training = mode and was_training
+    return modes[0][0]
 
 
 def _smoothed(
@@ -111,26 +131,29 @@ def _smoothed(
         ignore_index=smoother.ignore_index,
         label_smoothing=smoother.epsilon,
     )
-    return total / (num_items_in_batch or labels.ne(smoother.ignore_index).sum())
+    return total / (
+        labels.ne(smoother.ignore_index).sum() if num_items_in_batch is None else num_items_in_batch
+    )
 
 
-def label_count(trainer: Any, batch: Mapping[str, Any]) -> int:
+def label_count(trainer: Any, batch: Mapping[str, Any]) -> Number:
     """What the trainer's mean is over: the labels that count, or else the examples."""
     if not isinstance(labels := batch.get("shift_labels", batch.get("labels")), Tensor):
-        return next(len(part) for part in batch.values() if isinstance(part, Tensor))
+        return next(map(len, with_rows(batch)), 1)
     if "shift_labels" not in batch and getattr(trainer, "_loss_shifts_labels", False):
         labels = labels[..., 1:]
-    return int(labels.ne(_IGNORED).sum())
+    return labels.ne(_IGNORED).sum()
 
 
 def _saved(state: Any) -> dict[str, Any]:
     """The monitor's state, from the log that a resumed trainer has loaded."""
     entries = [entry for entry in state.log_history if _LAYERS in entry]
-    rows = []
+    rows, layers = [], []
     for entry in entries:
-        row = {k.removeprefix(PREFIX): v for k, v in entry.items() if k.startswith(PREFIX)}
-        counts = {k: type(v)(row.get(k, v)) for k, v in BLANK_ROW.items() if isinstance(v, int)}
-        del row["layers"]
-        rows.append(row | counts | {"step": entry["step"]})
-    layers = [(entry["step"], *share) for entry in entries for share in entry[_LAYERS]]
+        row = {"step": entry["step"]}
+        row |= {k.removeprefix(PREFIX): v for k, v in entry.items() if k.startswith(PREFIX)}
+        counts = (k for k, v in BLANK_ROW.items() if isinstance(v, int) and row.get(k, -1) >= 0)
+        row |= {name: type(BLANK_ROW[name])(row[name]) for name in counts}
+        layers += ((row["step"], *share) for share in row.pop("layers"))
+        rows.append(row)
     return {"step": state.global_step, "rows": rows, "layers": layers}

@@ -8,19 +8,19 @@ import torch
 import torch.distributed as dist
 from torch.utils.data import IterableDataset
 
+from effsharp.curvature.devices import own_draws
 from effsharp.curvature.errors import warn
 from effsharp.curvature.preconditioners.of_optimizers import as_optimizers
 from effsharp.curvature.products.batches import Data
-from effsharp.curvature.products.borrowing.holdings import contents
-from effsharp.curvature.products.borrowing.isolation import restore
+from effsharp.curvature.products.borrowing.holdings import contents, restore
 from effsharp.curvature.products.losses import Loss
 from effsharp.curvature.ranks import Ranks
 from effsharp.errors import needing
-from effsharp.monitoring.callbacks.huggingface import label_count, step_loss
+from effsharp.monitoring.callbacks.huggingface import label_count, step_loss, touched_by_a_step
 from effsharp.monitoring.rates.advice import RateAdvice
 from effsharp.monitoring.rates.finder import advise
 from effsharp.monitoring.step import PlainStep, as_input, given_loss
-from effsharp.monitoring.trials.loan import own_draws, training_mode
+from effsharp.monitoring.trials.loan import training_mode
 from effsharp.monitoring.trials.loop import Loop
 from effsharp.monitoring.trials.schedules import followed
 
@@ -41,11 +41,6 @@ def find_huggingface_lr(
         raise TypeError(f"trainer must be a transformers.Trainer, got {type(trainer).__name__}")
     if trainer.is_deepspeed_enabled or trainer.is_fsdp_enabled:
         raise ValueError("find_huggingface_lr does not support DeepSpeed or FSDP. DDP works.")
-    if type(trainer).training_step is not Trainer.training_step:
-        warn(
-            f"The trials train on compute_loss, and {type(trainer).__name__} has a training_step "
-            "of its own. If that trains on another loss, use effsharp.find_lr."
-        )
     if trainer.optimizer is not None:
         warn(
             "The trainer already has an optimizer, which ignores args.learning_rate. To use the "
@@ -58,8 +53,8 @@ def _advise(trainer: Any, validation: Data | None, budget: int | None, seed: int
     args, holders = trainer.args, [vars(trainer), vars(trainer.accelerator)]
     ranks = Ranks(dist.group.WORLD if args.world_size > 1 else None)
     with ranks.together(), ExitStack() as stack:
-        stack.callback(restore, list(contents(holders, 1)))
-        stack.callback(restore, list(contents(vars(trainer.accelerator).values(), 1)))
+        stack.callback(restore, contents(holders))
+        stack.callback(restore, contents(vars(trainer.accelerator).values()))
         stack.enter_context(own_draws(args.device))
         stack.enter_context(training_mode(trainer.model))
         _checkpoint_activations(trainer, stack)
@@ -71,13 +66,13 @@ def _advise(trainer: Any, validation: Data | None, budget: int | None, seed: int
             trainer.lr_scheduler = None
         trainer.create_optimizer()
         (optimizer,) = as_optimizers(trainer.optimizer)
-        stack.callback(restore, list(contents([vars(optimizer), *optimizer.param_groups], 1)))
+        stack.callback(restore, contents([vars(optimizer), *optimizer.param_groups]))
         trainer.create_scheduler(steps)
         loop = Loop(
             PlainStep(
                 trainer.model,
                 partial(step_loss, trainer),
-                [trainer, trainer.state, trainer.control],
+                touched_by_a_step(trainer),
             ),
             Loss(given_loss, partial(label_count, trainer)),
             [optimizer],

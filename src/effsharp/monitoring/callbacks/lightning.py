@@ -2,25 +2,28 @@
 
 import inspect
 import math
-from collections.abc import Mapping
-from contextlib import ExitStack
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from functools import partial
 from typing import Any
 
+import torch
 from torch import Tensor
 from torch.optim.lr_scheduler import LRScheduler
 
 from effsharp.curvature.products.borrowing.holdings import held_by
-from effsharp.curvature.products.borrowing.kernels import shadow
+from effsharp.curvature.products.borrowing.overrides import shadow
 from effsharp.errors import needing
 from effsharp.monitoring.callbacks.attachment import PREFIX, Attachment
+from effsharp.monitoring.callbacks.backpropagation import backpropagated
 from effsharp.monitoring.signs.history import Row
 
 with needing("LightningMonitor", "pip install lightning"):
-    from lightning.pytorch import Callback
+    from lightning.pytorch import Callback, LightningDataModule
 
 _TAKE_TEXT = ("CSVLogger", "WandbLogger")
 _UNKNOWN_LENGTH = 200
+_HALVES = {torch.float16, torch.bfloat16}
 
 
 class LightningMonitor(Attachment, Callback):
@@ -30,31 +33,29 @@ class LightningMonitor(Attachment, Callback):
     _printed: str | None = None
 
     def on_train_start(self, trainer: Any, module: Any) -> None:
-        self._require_support(trainer, module)
-        earlier = self.state_dict()
+        earlier, is_stepped = self.state_dict(), self._loss_fn is None
         by_norm = trainer.gradient_clip_algorithm in (None, "norm")
-
-        monitor = self._attach(
-            module,
-            trainer.optimizers,
-            trainer.train_dataloader,
-            partial(step_loss, module),
-            partial(self._log, trainer),
-            prepare=partial(prepared, trainer),
-            others=touched_by_a_step(trainer),
-            is_parallel=trainer.world_size > 1,
-            steps=range(trainer.global_step, trainer.global_step + _steps_left(trainer)),
-            accumulated=trainer.accumulate_grad_batches,
-            clip=(by_norm and trainer.gradient_clip_val) or None,
-        )
-        if earlier and trainer.global_step:
-            monitor.load_state_dict(earlier)
-        self._loaded = None
+        with self._setting_up():
+            self._require_support(trainer, module)
+            monitor = self._attach(
+                module,
+                trainer.optimizers,
+                trainer.train_dataloader,
+                partial(step_loss, trainer),
+                partial(self._log, trainer),
+                prepare=partial(transferred if is_stepped else _prepared, trainer),
+                others=partial(touched_by_a_step, trainer),
+                is_parallel=trainer.world_size > 1,
+                steps=range(trainer.global_step, trainer.global_step + _steps_left(trainer)),
+                accumulated=trainer.accumulate_grad_batches,
+                clip=(by_norm and trainer.gradient_clip_val) or None,
+            )
+            if earlier and trainer.global_step:
+                monitor.load_state_dict(earlier)
+            self._loaded = None
 
     def on_train_batch_start(self, trainer: Any, *_: Any) -> None:
-        assert self.monitor is not None
-        if len(trainer.optimizers) == 1:  # Lightning counts each optimizer's steps, skipped or not
-            self.monitor.step = trainer.global_step
+        self._keep_up(trainer.optimizers, trainer.global_step)
 
     def on_train_end(self, *_: Any) -> None:
         self._detach()
@@ -81,8 +82,7 @@ class LightningMonitor(Attachment, Callback):
         strategies = {kind.__name__ for kind in type(trainer.strategy).__mro__}
         for name in strategies & {"DeepSpeedStrategy", "FSDPStrategy"}:
             raise ValueError(
-                f"LightningMonitor does not support {name}. DDP works, and FSDP2 through "
-                "ModelParallelStrategy."
+                f"{name} is not supported. DDP works, and FSDP2 through ModelParallelStrategy."
             )
         if self._loss_fn is None and steps_itself(module):
             raise ValueError(
@@ -91,27 +91,59 @@ class LightningMonitor(Attachment, Callback):
             )
 
 
-def step_loss(module: Any, batch: Any) -> Tensor:
+def step_loss(trainer: Any, batch: Any) -> Tensor:
+    """What the module backpropagates for a batch that has been `transferred`."""
+    module = trainer.lightning_module
     takes_index = len(inspect.signature(module.training_step).parameters) > 1
+
+    def step() -> None:
+        own = _batch_hook(trainer, "on_after_batch_transfer")(batch, 0)
+        # Batch 0 comes last, as steps like to save pictures on it. A step may skip a batch.
+        for index in (1, 2, 0):
+            module.on_train_batch_start(own, index)
+            with _precision(trainer):
+                output = module.training_step(own, *[index] * takes_index)
+            if output is not None:
+                module.on_before_backward(
+                    loss := output["loss"] if isinstance(output, Mapping) else output
+                )
+                module.backward(loss)
+                break
+
     with ExitStack() as stack:
         for name in ("log", "log_dict"):
             shadow(stack, module, name, lambda *_, **__: None)
-        # Batch 0 comes last, as steps like to save pictures on it. A step may skip a batch.
-        outputs = (module.training_step(batch, *[index] * takes_index) for index in (1, 2, 0))
-        output: Any = next((each for each in outputs if each is not None), None)
-    return output["loss"] if isinstance(output, Mapping) else output
+        return backpropagated(step)
 
 
-def prepared(trainer: Any, batch: Any) -> Any:
-    """On its way from the loader to the step."""
+def _precision(trainer: Any) -> AbstractContextManager[None]:
+    """The trainer's, unless that is for half-precision weights, and they have been widened."""
+    dtypes = {p.dtype for p in trainer.lightning_module.parameters()}
+    is_widened = trainer.precision.endswith("16-true") and not dtypes & _HALVES
+    return nullcontext() if is_widened else trainer.precision_plugin.train_step_context()
+
+
+def transferred(trainer: Any, batch: Any) -> Any:
+    """From the loader to the device."""
     batch = trainer.precision_plugin.convert_input(batch)
-    batch = trainer.lightning_module._on_before_batch_transfer(batch, dataloader_idx=0)
-    return trainer.strategy.batch_to_device(batch, dataloader_idx=0)
+    batch = _batch_hook(trainer, "on_before_batch_transfer")(batch, 0)
+    return _batch_hook(trainer, "transfer_batch_to_device")(batch, trainer.strategy.root_device, 0)
+
+
+def _prepared(trainer: Any, batch: Any) -> Any:
+    return _batch_hook(trainer, "on_after_batch_transfer")(transferred(trainer, batch), 0)
+
+
+def _batch_hook(trainer: Any, name: str) -> Callable[..., Any]:
+    """A data module's own comes before the module's."""
+    hook = getattr(trainer.datamodule, name, None)
+    is_own = hook and getattr(hook, "__func__", None) is not getattr(LightningDataModule, name)
+    return getattr(trainer.datamodule if is_own else trainer.lightning_module, name)
 
 
 def touched_by_a_step(trainer: Any) -> list[Any]:
     parts = held_by(trainer.lr_scheduler_configs)
-    return [trainer, *(part for part in parts if isinstance(part, LRScheduler))]
+    return [trainer, trainer.datamodule, *(part for part in parts if isinstance(part, LRScheduler))]
 
 
 def steps_itself(module: Any) -> bool:

@@ -17,23 +17,22 @@ import torch
 import torch.distributed as dist
 from torch import Tensor, nn
 
+from effsharp.curvature.devices import CPU, own_draws
 from effsharp.curvature.products.batches import Data
-from effsharp.curvature.products.borrowing.holdings import contents, generators_rewound
-from effsharp.curvature.products.borrowing.isolation import restore
-from effsharp.curvature.products.borrowing.kernels import override, shadow
+from effsharp.curvature.products.borrowing.holdings import contents, generators_rewound, restore
+from effsharp.curvature.products.borrowing.overrides import override, shadow
 from effsharp.curvature.products.losses import Loss
 from effsharp.curvature.ranks import Ranks
 from effsharp.errors import needing
 from effsharp.monitoring.callbacks.lightning import (
-    prepared,
     step_loss,
     steps_itself,
     touched_by_a_step,
+    transferred,
 )
 from effsharp.monitoring.rates.advice import RateAdvice
 from effsharp.monitoring.rates.finder import advise
 from effsharp.monitoring.step import PlainStep, as_input, given_loss
-from effsharp.monitoring.trials.loan import own_draws
 from effsharp.monitoring.trials.loop import Loop
 from effsharp.monitoring.trials.schedules import followed
 
@@ -75,7 +74,8 @@ def find_lightning_lr(
         for hook in _SILENCED:
             shadow(stack, module, hook, _nothing)
         _keep(stack, module)
-        stack.enter_context(own_draws(torch.device("cpu")))
+        # A process that has started CUDA cannot fork the others.
+        stack.enter_context(own_draws(CPU if launcher else trainer.strategy.root_device))
         stack.enter_context(generators_rewound([train_dataloaders, datamodule, module]))
         try:
             trainer.fit(module, train_dataloaders, datamodule=datamodule)
@@ -124,15 +124,13 @@ class _Finder(Callback):
             optimizer, schedulers, steps, lambda s: module.lr_scheduler_step(s, None)
         )
 
-        def compute(batch: Any) -> Tensor:
-            with trainer.precision_plugin.train_step_context():
-                return step_loss(module, batch)
-
         def clip(_: list[Tensor]) -> None:
             how = trainer.gradient_clip_val, trainer.gradient_clip_algorithm
             module.configure_gradient_clipping(optimizer, *how)
 
-        model = PlainStep(module, compute, [*touched_by_a_step(trainer), optimizer])
+        model = PlainStep(
+            module, partial(step_loss, trainer), [*touched_by_a_step(trainer), optimizer]
+        )
         loss, autocast = Loss(given_loss, lambda _: 1), _PRECISIONS.get(trainer.precision)
         loop = Loop(model, loss, [optimizer], accumulate, clip, autocast, ranks=ranks)
         options = self.validation, self.budget, self.seed, partial(_read, trainer)
@@ -161,7 +159,7 @@ def _require_support(trainer: Any, module: Any) -> None:
 def _keep(stack: ExitStack, module: nn.Module) -> None:
     """A fit moves and converts the module, and its hooks may set attributes or freeze weights."""
     holders = (h for part in module.modules() for h in (vars(part), part._buffers))
-    stack.callback(restore, list(contents(holders, 1)))
+    stack.callback(restore, contents(holders))
     for p in module.parameters():
         if not nn.parameter.is_lazy(p):
             override(stack, p, "requires_grad", p.requires_grad)
@@ -169,7 +167,7 @@ def _keep(stack: ExitStack, module: nn.Module) -> None:
 
 
 def _read(trainer: Any, batch: Any) -> Any:
-    return as_input(prepared(trainer, batch))
+    return as_input(transferred(trainer, batch))
 
 
 def _nothing(*_: Any, **__: Any) -> None:

@@ -18,6 +18,7 @@ from scipy.optimize import brentq
 from torch import Tensor
 from torch.optim import Optimizer
 
+from effsharp.curvature.devices import read
 from effsharp.curvature.errors import warn
 from effsharp.curvature.estimate import Estimate, warn_unconverged
 from effsharp.curvature.preconditioners.audit import Audit
@@ -27,7 +28,7 @@ from effsharp.curvature.solvers.lanczos import MAX_STEPS, Lanczos, private_gener
 from effsharp.curvature.solvers.pencil import Pencil
 from effsharp.curvature.solvers.preconditioner import Preconditioner
 from effsharp.curvature.solvers.tracking import Tracker
-from effsharp.curvature.vectors import Layout, dot, is_distributed, local
+from effsharp.curvature.vectors import Layout, inner, is_distributed, local
 from effsharp.monitoring.linear.decay import Decay
 from effsharp.monitoring.linear.noise import NoNoiseError, Sampler
 from effsharp.monitoring.linear.training import Training
@@ -151,7 +152,7 @@ class Account:
         is_full = (
             training.sampling_variance == 0 if math.isnan(shortness) else abs(shortness - 1) < 1e-4
         )
-        if objective.loss.is_sum and math.isnan(training.summed) and not is_full:
+        if objective.loss.is_sum and not (training.is_scalable(objective) or is_full):
             return Limit()
         row["threshold"] = threshold(stepping, clip, decay.decoupled)
         rate = _largest_rate(stepping, clip * s_eff, decay.decoupled)
@@ -197,15 +198,15 @@ class Account:
         solver = Lanczos(pencil, self.tol, seed, self.max_steps, basis=basis)
         pair = self._trackers[name].solve(solver) if is_small else solver.extreme("largest")
         # Each layer's part of vᵀPv, which does not depend on how its weights are scaled.
-        parts = list(map(dot, *(vector.split(layout.sizes) for vector in pair.vectors)))
-        totals = layout.totals(torch.tensor(parts, dtype=torch.float64, device=layout.device))
+        parts = list(map(inner, *(vector.split(layout.sizes) for vector in pair.vectors)))
+        totals = layout.totals(torch.stack(parts))
         names = (name for name, p in self.probe.network.named_parameters() if p.requires_grad)
         sums: dict[str, float] = defaultdict(float)
         for weight, part in zip(names, totals.tolist(), strict=True):
             sums[layer_of(weight)] += part
         total = sum(map(abs, sums.values())) or math.nan  # P may couple layers, and parts be < 0
         estimate = Estimate(
-            pair.value, pair.error, pair.converged, pencil.products, objective.samples
+            pair.value, pair.error, pair.converged, pencil.products, objective.known_samples
         )
         return estimate, {layer: abs(part) / total for layer, part in sums.items()}
 
@@ -226,12 +227,13 @@ def _largest_rate(stepping: Stepping, load: float, decay: float) -> float:
 
 def _pencil(objective: Objective, metric: Preconditioner | None, shift: Tensor | None) -> Pencil:
     """Of H + diag(shift) and P."""
+    layout = objective.layout
 
     def product(vector: Tensor) -> Tensor:
         image = objective.product("hessian", vector)
-        return image if shift is None else image.addcmul_(shift, vector.to(shift.dtype))
+        return image if shift is None else image.addcmul_(shift, layout.cast(vector))
 
-    return Pencil(product, objective.layout, metric, Audit(objective, "hessian", None, 0.0))
+    return Pencil(product, layout, metric, Audit(objective, "hessian", None, 0.0))
 
 
 def _step_ratio(objective: Objective, after: list[Tensor]) -> float:
@@ -248,7 +250,7 @@ def _step_ratio(objective: Objective, after: list[Tensor]) -> float:
 def _gradient_length(layout: Layout) -> float:
     """Of the gradient that the loop has left on the weights."""
     gradients = [p.grad for p in layout.parameters if p.grad is not None]
-    norms = [local(g).norm().item() for g in gradients if is_distributed(g) == layout.is_sharded]
+    norms = read([local(g).norm() for g in gradients if is_distributed(g) == layout.is_sharded])
     return math.sqrt(layout.total(sum(x * x for x in norms))) or math.nan
 
 

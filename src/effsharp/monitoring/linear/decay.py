@@ -30,12 +30,12 @@ class Decay:
             if part.rate
         }
         table = torch.tensor(
-            [terms.get(p, (0.0,) * 3) for p in layout.parameters], dtype=torch.float64
+            [terms.get(p, (0.0,) * 3) for p in layout.parameters], dtype=torch.float64, device="cpu"
         )
         moving = table[[p in terms for p in layout.parameters]]
         is_diagonal = metric is None or isinstance(metric, Diagonal)
         common = table[0] if not len(moving) else moving.amin(0) if is_diagonal else moving.amax(0)
-        common = common * torch.tensor([metric is None, 1, 1])  # only P = I passes the first on
+        common = common * table.new_tensor([metric is None, 1, 1])  # only P = I passes the first on
         self.constant, self.decoupled = (common[0] + common[1]).item(), common[2].item()
         coupled, after_p, decoupled = (table - common).clamp(min=0).T
         bypassing = (after_p + decoupled * stepping.limit / (2 * clip)) * is_diagonal

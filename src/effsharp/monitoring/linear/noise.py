@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from effsharp.curvature.errors import NonFiniteError
+from effsharp.curvature.products.borrowing.fence import Fence
 from effsharp.curvature.products.layers import batch_statistics_layer
 from effsharp.curvature.products.objective import Objective
 from effsharp.curvature.products.passes import EmptyLossError, Matrix
@@ -38,6 +39,8 @@ class Sampler:
         self._dot = objective.layout.dot
         self._mixes = batch_statistics_layer(objective.model) is not None
         batches, ranks = list(objective.batches()), objective.ranks
+        if objective.known_samples is None:
+            raise NoNoiseError("the probe's shapes do not tell its examples, so pass examples=")
         self._plan(Pool(batches, objective.sizes, ranks), size)
         self.doubt: str | None = None
         """Why the noise may be far off."""
@@ -76,8 +79,9 @@ class Sampler:
         objective, own = self.objective, None
         try:
             for batch in self._pool.trials(self._units, may_be_alone=not self._mixes):
-                forward = objective.forward(batch)
-                forward.loss_fn(forward.output, forward.batch.target)
+                with objective.isolation.watching(fence := Fence()):
+                    objective.forward(batch).value()
+                fence.require_clear()
         except torch.OutOfMemoryError:
             raise
         except (RuntimeError, ValueError, IndexError, AssertionError) as error:
@@ -90,7 +94,7 @@ class Sampler:
             halves, start = [], 0
             for count in self._strata:
                 if count >= 2 * self._units:
-                    order = torch.randperm(count, generator=self._generator)
+                    order = torch.randperm(count, generator=self._generator, device="cpu")
                     halves.append(start + order[: 2 * self._units].view(2, -1))
                 start += count
             yield [self._on(units) for units in torch.cat(halves, dim=1)]
@@ -136,7 +140,7 @@ class Sampler:
         return self.size * total / (_ROUND * self._scale**2)
 
     def _on(self, units: Tensor) -> Objective | None:
-        seed = int(torch.randint(2**31, (), generator=self._generator))
+        seed = int(torch.randint(2**31, (), generator=self._generator, device="cpu"))
         with suppress(EmptyLossError):
             return self.objective.on(self._pool.take(units), seed)
         return None
@@ -144,8 +148,13 @@ class Sampler:
     def _draw(self, metric: Preconditioner | None) -> tuple[Tensor, Tensor]:
         layout = self.objective.layout
         generator = layout.own_generator(self._generator)
-        signs = torch.empty(layout.size).bernoulli_(0.5, generator=generator).mul_(2).sub_(1)
-        return draw_pair(metric, signs.to(layout.device, layout.dtype), self._generator)
+        signs = (
+            torch.empty(layout.size, device="cpu")
+            .bernoulli_(0.5, generator=generator)
+            .mul_(2)
+            .sub_(1)
+        )
+        return draw_pair(metric, layout.cast(signs), self._generator)
 
     def _product(self, side: Objective | None, vector: Tensor) -> Tensor:
         if side is None:

@@ -33,7 +33,10 @@ class Training:
 
     def scale(self, probe: Passes) -> float:
         """A step's loss over the probe's. A sum grows with its examples."""
-        return self.summed / probe.samples if probe.loss.is_sum and self.summed > 0 else 1.0
+        return self.summed / probe.samples if probe.loss.is_sum and self.is_scalable(probe) else 1.0
+
+    def is_scalable(self, probe: Passes) -> bool:
+        return self.summed > 0 and probe.known_samples is not None
 
     @property
     def sampling_variance(self) -> float:

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import nn
 
+from effsharp.curvature.devices import own_draws
 from effsharp.curvature.errors import require_count, warn
 from effsharp.curvature.preconditioners.of_optimizers import Optimizers, as_optimizers
 from effsharp.curvature.products.batches import Batch, Data, is_one_batch
@@ -18,7 +19,7 @@ from effsharp.monitoring.rates.advice import RateAdvice
 from effsharp.monitoring.rates.forecast import forecast
 from effsharp.monitoring.rates.search import LEAST_BUDGET, longest_trial, search
 from effsharp.monitoring.trials.feed import Reader, supply_of
-from effsharp.monitoring.trials.loan import own_draws, training_mode
+from effsharp.monitoring.trials.loan import training_mode
 from effsharp.monitoring.trials.loop import Clip, Loop
 from effsharp.monitoring.trials.runs import Runs
 from effsharp.monitoring.trials.schedules import Schedule

@@ -5,6 +5,7 @@ import statistics
 
 from torch import nn
 
+from effsharp.curvature.devices import own_draws
 from effsharp.curvature.errors import require_count, require_positive, warn
 from effsharp.curvature.preconditioners.of_optimizers import Optimizers, as_optimizers
 from effsharp.curvature.products.batches import Data
@@ -14,7 +15,6 @@ from effsharp.curvature.progress import Progress
 from effsharp.monitoring.rates.curve import RUINOUS, Curve, baseline_of, blind_reading, is_below
 from effsharp.monitoring.rates.glances import glance, harm_curve
 from effsharp.monitoring.trials.feed import supply_of
-from effsharp.monitoring.trials.loan import own_draws
 from effsharp.monitoring.trials.loop import Clip, Loop
 from effsharp.monitoring.trials.runs import Outcome, Runs
 

@@ -4,6 +4,7 @@ The features are what the last layer takes in. A model that calls no such layer,
 reads its weights, is itself taken for one, and its output for the features.
 """
 
+import itertools
 import math
 from collections import defaultdict
 from collections.abc import Callable
@@ -12,12 +13,12 @@ from typing import Any, Protocol
 
 import torch
 from torch import Tensor, nn
-from torch.nn.modules import batchnorm, conv
 
+from effsharp.curvature.devices import CPU, Number
+from effsharp.curvature.products.trees import is_plain
 from effsharp.curvature.ranks import Ranks
-from effsharp.monitoring.signs.probe import Hooks
+from effsharp.monitoring.signs.probe import Hooks, Sums
 
-_CHANNELS_FIRST = (conv._ConvNd, batchnorm._NormBase, nn.GroupNorm, nn.PReLU)
 _MAX_FEATURES = 2**13
 # A mean of fewer outputs than this knows too much of each.
 _LEAST_ROWS = 4
@@ -32,9 +33,13 @@ class Sample(Protocol):
     @property
     def network(self) -> nn.Module: ...
 
-    def loss(
-        self, hooks: Callable[[], Hooks] = ..., is_first: bool = ..., swaps: bool = ...
-    ) -> float: ...
+    def measure(
+        self,
+        hooks: Callable[[], Hooks] = ...,
+        is_first: bool = ...,
+        swaps: bool = ...,
+        sums: Sums = ...,
+    ) -> tuple[float, list[float]]: ...
 
 
 class Activity:
@@ -48,13 +53,13 @@ class Activity:
         self._probe, self._head = probe, ""
         self._layers = {n: m for n, m in probe.network.named_modules() if _is_layer(m)}
         self._is_whole = False
-        self.loss = probe.loss(self._noting, is_first=True)
+        self.loss = probe.measure(self._noting, is_first=True)[0]
         if not any(probe.ranks.gather(bool(self._features))) and _takes_hooks(probe.network):
             self._layers, self._is_whole = {"": probe.network}, True
-            probe.loss(self._noting)
+            probe.measure(self._noting)
         self._head = max(probe.ranks.gather(self._head))  # a rank may have no examples
         totals: dict[tuple[str, int], Any] = defaultdict(float)
-        for own in probe.ranks.gather({key: sums.cpu() for key, sums in self._sums.items()}):
+        for own in probe.ranks.gather(_together(self._sums, CPU)):
             for key, sums in own.items():
                 totals[key] += sums
         self._means = {key: sums[2:] / sums[0] for key, sums in totals.items()}
@@ -65,12 +70,16 @@ class Activity:
         """With each layer's output replaced by `factor` times its mean, so that no input counts."""
 
         def constant(name: str, rows: Tensor) -> Tensor:
+            if any(
+                mean.device != rows.device for mean in itertools.islice(self._means.values(), 1)
+            ):
+                self._means = _together(self._means, rows.device)
             mean = self._means.get((name, rows.shape[1]))
             # The product keeps it in the graph, for a loss that differentiates the output.
             return rows if mean is None else (rows * 0).add_(mean.to(rows), alpha=factor)
 
         hooks = {m: _on_rows(partial(constant, name)) for name, m in self._layers.items()}
-        return self._probe.loss(hooks.copy) if self._rows >= _LEAST_ROWS else math.nan
+        return self._probe.measure(hooks.copy)[0] if self._rows >= _LEAST_ROWS else math.nan
 
     def response(self) -> float:
         """The features' change when the examples swap places.
@@ -88,7 +97,11 @@ class Activity:
     def loss_and_change(self) -> tuple[float, float]:
         """At the model's present weights: the loss, and ‖f′ − f‖/‖f‖ for the features f."""
         # A new model's output is small, so a sound step may change it many times over.
-        return (self._probe.loss(), 0.0) if self._is_whole else self._loss_and_change(swaps=False)
+        return (
+            (self._probe.measure()[0], 0.0)
+            if self._is_whole
+            else self._loss_and_change(swaps=False)
+        )
 
     def _loss_and_change(self, swaps: bool) -> tuple[float, float]:
         features: list[Tensor] = []
@@ -96,11 +109,15 @@ class Activity:
         def note(_: nn.Module, inputs: Any, output: Any) -> None:
             features.extend(self._features_of(inputs, output))
 
+        def sums() -> list[Number]:
+            pairs = zip(self._features, features, strict=False)
+            alike = [(f, new) for f, new in pairs if len(f) == len(new)]
+            change = sum((new - f).square().sum() for f, new in alike)
+            return [change, sum(f.square().sum() for f, _ in alike)]
+
         hooks: Hooks = {self._layers[self._head]: note} if self._features else {}
-        loss = self._probe.loss(hooks.copy, swaps=swaps)
-        pairs = [p for p in zip(self._features, features, strict=False) if len(p[0]) == len(p[1])]
-        change = self._probe.ranks.sum(float(sum((new - f).square().sum() for f, new in pairs)))
-        size = self._probe.ranks.sum(float(sum(f.square().sum() for f, _ in pairs)))
+        loss, own = self._probe.measure(hooks.copy, swaps=swaps, sums=sums)
+        change, size = map(self._probe.ranks.sum, own or (0.0, 0.0))
         return loss, math.sqrt(change / (size or 1))
 
     def _noting(self) -> Hooks:
@@ -115,7 +132,7 @@ class Activity:
             if (tensor := _channels_last(layer, output)) is None:
                 return
             rows, key = tensor.detach().flatten(0, -2).float(), (name, tensor.shape[-1])
-            sums = [rows.new_tensor([len(rows)]), rows.norm().square()[None], rows.sum(0)]
+            sums = [rows.new_full((1,), len(rows)), rows.norm().square()[None], rows.sum(0)]
             self._sums[key] = torch.cat(sums) + self._sums.get(key, 0)
             if features := self._features_of(inputs, output):
                 taken[name] += features
@@ -132,27 +149,37 @@ class Activity:
         return [_sample(t) for t in given if isinstance(t, Tensor) and t.is_floating_point()]
 
 
+def _together(vectors: dict[Any, Tensor], device: torch.device) -> dict[Any, Tensor]:
+    """On `device`, by one copy."""
+    if not vectors:
+        return {}
+    parts = torch.cat(list(vectors.values())).to(device).split(list(map(len, vectors.values())))
+    return dict(zip(vectors, parts, strict=True))
+
+
 def _takes_hooks(module: nn.Module) -> bool:
     return not isinstance(module, torch.jit.ScriptModule)
 
 
 def _is_layer(module: nn.Module) -> bool:
-    is_leaf = set(module._modules.keys()) <= {"parametrizations", "out_proj"}
+    is_leaf = {name for name, _ in module.named_children()} <= {"parametrizations", "out_proj"}
     return is_leaf and _takes_hooks(module) and next(module.parameters(), None) is not None
+
+
+def _has_channels_first(layer: nn.Module) -> bool:
+    """Convolutions, and norms that can keep statistics, are known by a setting."""
+    has_setting = hasattr(layer, "output_padding") or hasattr(layer, "track_running_stats")
+    return has_setting or isinstance(layer, nn.GroupNorm | nn.PReLU)
 
 
 def _channels_last(layer: nn.Module, output: Any) -> Tensor | None:
     """Recurrent and attention layers give their output first."""
     tensor = output[0] if type(output) is tuple else output
-    if not isinstance(tensor, Tensor) or not tensor.ndim or not tensor.is_floating_point():
-        return None
-    if not tensor.numel() or tensor.layout != torch.strided or tensor.is_nested:
-        return None
-    if torch.func.debug_unwrap(tensor) is not tensor:  # it cannot leave its vmap
+    if not (is_plain(tensor) and tensor.ndim and tensor.numel() and tensor.is_floating_point()):
         return None
     if tensor.ndim == 1:
         return tensor[:, None]
-    return tensor.movedim(1, -1) if isinstance(layer, _CHANNELS_FIRST) else tensor
+    return tensor.movedim(1, -1) if _has_channels_first(layer) else tensor
 
 
 def _on_rows(change: Callable[[Tensor], Tensor]) -> Callable[[nn.Module, Any, Any], Any]:
@@ -162,7 +189,7 @@ def _on_rows(change: Callable[[Tensor], Tensor]) -> Callable[[nn.Module, Any, An
         if (tensor := _channels_last(layer, output)) is None:
             return None
         new = torch.empty_like(tensor).copy_(change(tensor.flatten(0, -2)).reshape(tensor.shape))
-        new = new.movedim(-1, 1) if isinstance(layer, _CHANNELS_FIRST) else new
+        new = new.movedim(-1, 1) if _has_channels_first(layer) else new
         is_tuple = type(output) is tuple
         new = new.view_as(output[0] if is_tuple else output)
         return (new, *output[1:]) if is_tuple else new

@@ -12,7 +12,8 @@ from torch.utils.data import BatchSampler, DataLoader
 
 from effsharp.curvature.products.batches import Batch, Data, as_batches, with_rows
 from effsharp.curvature.products.borrowing.holdings import generators_rewound
-from effsharp.curvature.products.forward import Examples, count_examples
+from effsharp.curvature.products.counting import count_examples
+from effsharp.curvature.products.forward import Examples
 from effsharp.curvature.solvers.lanczos import private_generator
 from effsharp.monitoring.loaders import batch_size_of, epoch_of, is_indexed, loaded, streamed
 from effsharp.monitoring.pool import Pool
@@ -37,7 +38,10 @@ class Supply:
     def batches(self, number: int, seed: int) -> Generator[list[Batch], None, None]:
         """From one shuffle after another."""
         generator, count = private_generator(seed), min(self.count, total := len(self.units))
-        orders = (self.units[torch.randperm(total, generator=generator)] for _ in itertools.count())
+        orders = (
+            self.units[torch.randperm(total, generator=generator, device="cpu")]
+            for _ in itertools.count()
+        )
         used = min(total - total % count, number * count)
         draws = (draw for order in orders for draw in order[:used].split(count))
         return self.load(list(itertools.islice(draws, number)))
@@ -57,7 +61,9 @@ class Supply:
             )
         share = int(_HELD_SHARE * len(self.units))
         wanted = min(self._affordable(number), share // self.count) * self.count or share
-        turns = torch.randperm(len(distinct), generator=private_generator(seed))[places]
+        turns = torch.randperm(len(distinct), generator=private_generator(seed), device="cpu")[
+            places
+        ]
         last = min(int(turns.kthvalue(max(wanted, 1)).values), len(distinct) - 2)
         return self._of(self.units[turns > last]), self._of(self.units[turns <= last])
 
@@ -81,7 +87,7 @@ def supply_of(
             return _by_index(data, needed, read)
         own = _by_index(data, needed * (batch_size or 1), read)
         stream: Iterable[Any] = itertools.chain.from_iterable(
-            own.load(list(own.units[torch.randperm(len(own.units))].split(own.count)))
+            own.load(list(own.units[torch.randperm(len(own.units), device="cpu")].split(own.count)))
         )
     else:
         stream = data if isinstance(data, Iterator) else as_batches(data)
@@ -112,13 +118,13 @@ def supply_of(
     def load(draws: list[Tensor]) -> Generator[list[Batch], None, None]:
         yield from map(pool.take, draws)
 
-    return Supply(torch.arange(pool.units), count, count * pool.unit_size, load)
+    return Supply(torch.arange(pool.units, device="cpu"), count, count * pool.unit_size, load)
 
 
 def size_of(batch: Batch, examples: Examples) -> int:
     if examples is not None:
         return examples(batch.inputs, batch.target)
-    return count_examples(batch, None) or batch.rows
+    return count_examples(batch, None, is_unpacked=True) or batch.rows
 
 
 def _by_index(loader: DataLoader[Any], needed: int, read: Reader) -> Supply:
@@ -136,8 +142,10 @@ def _by_index(loader: DataLoader[Any], needed: int, read: Reader) -> Supply:
             yield from ([read(item)] for item in loaded(loader, chosen))
 
     if is_plain:
-        return Supply(torch.tensor([int(i) for key in keys for i in key]), size, size, load)
-    return Supply(torch.arange(len(keys)), 1, size, load)
+        return Supply(
+            torch.tensor([int(i) for key in keys for i in key], device="cpu"), size, size, load
+        )
+    return Supply(torch.arange(len(keys), device="cpu"), 1, size, load)
 
 
 def _is_torchs(sampler: Any) -> bool:

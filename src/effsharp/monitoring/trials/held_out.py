@@ -6,10 +6,11 @@ from contextlib import ExitStack
 
 import numpy as np
 from torch import nn
-from torch.nn.modules.batchnorm import _BatchNorm
 
+from effsharp.curvature.devices import read
 from effsharp.curvature.products.batches import Batch, unwrapped
-from effsharp.monitoring.signs.probe import Hooks
+from effsharp.curvature.products.layers import is_batch_norm
+from effsharp.monitoring.signs.probe import Hooks, Sums
 from effsharp.monitoring.trials.loan import Loan
 from effsharp.monitoring.trials.loop import Loop
 
@@ -36,7 +37,7 @@ class HeldOut:
 
     def settle(self, training_batches: Callable[[], list[Batch]]) -> None:
         """Fix batch norm's statistics at those of these batches. Its own lag behind a trial."""
-        norms = [m for m in self.network.modules() if isinstance(m, _BatchNorm) and m.training]
+        norms = [m for m in self.network.modules() if is_batch_norm(m) and m.training]
         for index, batch in enumerate(training_batches() if norms else ()):
             for layer in norms:
                 layer.momentum = 1 / (index + 1)
@@ -45,9 +46,13 @@ class HeldOut:
         for layer in norms:
             layer.training = False
 
-    def loss(
-        self, hooks: Callable[[], Hooks] = dict, is_first: bool = False, swaps: bool = False
-    ) -> float:
+    def measure(
+        self,
+        hooks: Callable[[], Hooks] = dict,
+        is_first: bool = False,
+        swaps: bool = False,
+        sums: Sums = list,
+    ) -> tuple[float, list[float]]:
         own = []
         with ExitStack() as stack:
             for layer, hook in hooks().items():
@@ -59,10 +64,10 @@ class HeldOut:
             raise ValueError("every target of the held-out data is ignored")
         losses, weights = np.array(pairs).T
         if not np.isfinite(losses).all():
-            return math.inf
+            return math.inf, []
         self.terms = losses * weights / weights.sum()
-        return float(self.terms.sum())
+        return float(self.terms.sum()), read(sums())
 
 
 def _only_adds_noise(layer: nn.Module) -> bool:
-    return not (layer._modules or layer._parameters or layer._buffers)
+    return not [*layer.children(), *layer.parameters(), *layer.buffers()]

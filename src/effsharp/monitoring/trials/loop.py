@@ -1,7 +1,7 @@
 """The user's training loop, as trials repeat it: its losses and its gradients."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,9 +13,12 @@ from torch.optim import Optimizer
 from effsharp.curvature.errors import require_count, require_positive
 from effsharp.curvature.preconditioners.of_optimizers import require_any_held, weights_of
 from effsharp.curvature.products.batches import Batch
+from effsharp.curvature.products.borrowing.fence import Fence
+from effsharp.curvature.products.borrowing.parallel import refusing_collectives
 from effsharp.curvature.products.borrowing.shards import is_sharded
-from effsharp.curvature.products.forward import Examples
+from effsharp.curvature.products.forward import Examples, Forward
 from effsharp.curvature.products.losses import Loss
+from effsharp.curvature.products.reduction import measure_reduction
 from effsharp.curvature.ranks import ALONE, Ranks
 from effsharp.curvature.vectors import trainable
 from effsharp.monitoring.trials.feed import size_of
@@ -65,30 +68,54 @@ class Loop:
         self.roots = [
             m for m in (self.model, self.loss.function, holder) if isinstance(m, nn.Module)
         ]
-        self._scale = 1.0
+        self._scale, self._has_run = 1.0, False
 
     @contextmanager
     def lent(self) -> Iterator[Loan]:
         """With copies of the weights. As under DDP, they are the first rank's."""
-        with (loan := Loan(self.roots, self.device)):
+        with (loan := Loan([*self.roots, self.loss.function], self.device)):
+            self._loan = loan
             for p in self.model.parameters() if self.ranks.size > 1 else ():
                 p.detach().copy_(self.ranks.first(p.detach()))
             self._scale = _FIRST_SCALE if self.autocast == torch.float16 else 1.0
-            yield loan
+            try:
+                yield loan
+            finally:
+                del self._loan  # and its copy of the weights
+
+    def settle_reduction(self, batches: list[Batch]) -> None:
+        """Measure whether the loss is a mean or a sum, unless that has been said."""
+
+        def run(batch: Batch) -> Forward:
+            own = batch.copy(self.device, AS_GIVEN)
+            return Forward(self.model, self.loss, own, self.examples, record=False)
+
+        if self.loss.is_open:
+            with self.lent() as loan, self._in_precision(), refusing_collectives():
+                self.loss.settle(measure_reduction(loan, run, iter(batches[:1]), self.ranks))
 
     def weight(self, batch: Batch) -> float:
         """In a mean over batches. It is 0 if no example has a label."""
         size = size_of(batch, self.examples) if self.loss.counts_examples else 1
-        count = self.loss.denominator(batch.target, size)
+        count = float(self.loss.denominator(batch.target, size))
         return min(count, 1) if self.loss.is_sum else count
 
     def loss_of(self, batch: Batch) -> Tensor:
-        own = batch.copy(self.device, AS_GIVEN)
+        own = batch.copy(self.device, AS_GIVEN).map(self._loan.spare)
+        alone = nullcontext() if self._has_run else refusing_collectives()
+        with self._in_precision(), self._loan.watching(fence := Fence()), alone:
+            loss = self.loss(own.forward(self.model), own.target)
+        fence.require_clear()
+        self._has_run = True
+        return loss
+
+    @contextmanager
+    def _in_precision(self) -> Iterator[None]:
         with ExitStack() as stack:
             if self.autocast is not None:
                 stack.enter_context(torch.autocast(self.device.type, self.autocast))
                 stack.callback(torch.clear_autocast_cache)  # which an outer context would keep
-            return self.loss(own.forward(self.model), own.target)
+            yield
 
     def set_gradients(self, batches: list[Batch]) -> Tensor:
         """This rank's, and its loss."""

@@ -13,6 +13,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from effsharp.curvature.devices import read
 from effsharp.curvature.errors import NonFiniteError, require_finite_loss
 from effsharp.curvature.products.batches import Batch
 from effsharp.curvature.progress import Progress
@@ -62,6 +63,7 @@ class Runs:
         self._seed = seed
         self._suspects: list[Batch] = []
         self.steps = self.passes = 0
+        loop.settle_reduction(held_out)
 
     @cached_property
     def start(self) -> Outcome:
@@ -96,8 +98,8 @@ class Runs:
 
     def _move(self, starts: list[Tensor]) -> float:
         pairs = zip(self._loop.weights, starts, strict=True)
-        move = math.hypot(*(float(p.detach().dist(start)) for p, start in pairs))
-        size = math.hypot(*(float(start.norm()) for start in starts))
+        move = math.hypot(*read([p.detach().dist(start) for p, start in pairs]))
+        size = math.hypot(*read([start.norm() for start in starts]))
         return self._loop.ranks.each(move / size if size else math.nan)[0]
 
     def _train(self, loan: Loan, rates: list[float], order: int) -> bool:
@@ -129,7 +131,7 @@ class Runs:
             raise _Diverged
         self._loop.finish_gradients()
         self._losses.append(total / self._loop.ranks.size)
-        return torch.tensor(self._losses[-1], dtype=torch.float64)
+        return torch.tensor(self._losses[-1], dtype=torch.float64, device="cpu")
 
     def _read(
         self, loan: Loan, batches: list[Batch], blind_below: float
@@ -141,7 +143,7 @@ class Runs:
         held_out, blind = HeldOut(self._loop, loan, batches, run), Reading(math.inf)
         held_out.settle(lambda: self._supply.sample(_SETTLING_BATCHES, self._seed))
         if blind_below == -math.inf:
-            return Reading(held_out.loss(), held_out.terms), blind
+            return Reading(held_out.measure()[0], held_out.terms), blind
         activity = Activity(held_out)
         reading, suspects = Reading(activity.loss, held_out.terms), self._suspects
         if reading.loss < blind_below and math.isfinite(loss := activity.blind_loss()):

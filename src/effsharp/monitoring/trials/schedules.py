@@ -10,8 +10,7 @@ from typing import Any
 from torch.optim import Optimizer
 
 from effsharp.curvature.errors import warn
-from effsharp.curvature.products.borrowing.holdings import contents, held_by
-from effsharp.curvature.products.borrowing.isolation import restore
+from effsharp.curvature.products.borrowing.holdings import held_by, restore, state_of
 
 Schedule = Callable[[int], float]
 _WARM_UP, _SAMPLES = 0.1, 32
@@ -58,7 +57,7 @@ def followed(
             "What a scheduler that watches a metric will do is not known: the trials leave it out."
         )
     parts = held_by([scheduler for scheduler, _ in known])
-    before = list(contents([*groups, *(vars(p) for p in parts if hasattr(p, "optimizer"))]))
+    before = state_of([*groups, *(vars(p) for p in parts if hasattr(p, "optimizer"))])
     rates = []
     try:
         for group in groups:  # a scheduler would write into a tensor

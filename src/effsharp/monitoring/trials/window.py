@@ -12,7 +12,7 @@ from torch.optim import Optimizer
 from effsharp.curvature.preconditioners.of_optimizers import reference_rate, weights_of
 from effsharp.curvature.products.batches import Batch
 from effsharp.curvature.products.borrowing.isolation import substituted
-from effsharp.curvature.products.borrowing.kernels import override
+from effsharp.curvature.products.borrowing.overrides import override
 from effsharp.curvature.products.objective import Objective
 from effsharp.curvature.products.passes import EmptyLossError
 from effsharp.curvature.solvers.lanczos import private_generator
@@ -55,13 +55,14 @@ def trial_window(
 def _batches(probe: Probe, training: Training) -> Iterable[list[Batch]]:
     """Mini-batches come from half of the probe, as a step flatters the examples that it saw."""
     batches = probe.batches()
-    pool = Pool(batches, probe.sizes, probe.ranks)
+    pool = Pool(batches, probe.sizes, probe.ranks, probe.is_counted)
     if training.sampling_variance == 0 or pool.units < 4:
         return itertools.repeat(batches)
     own_size = probe.samples / sum(probe.ranks.each(len(batches)))
     size = own_size if own_size < probe.samples else _BATCH_SIZE
     size = training.batch_size if training.batch_size > 0 else size
-    half = torch.randperm(pool.units, generator=private_generator(probe.seed))[: pool.units // 2]
+    order = torch.randperm(pool.units, generator=private_generator(probe.seed), device="cpu")
+    half = order[: pool.units // 2]
     count = min(max(round(size / pool.unit_size), 1), len(half))
     return map(pool.take, itertools.cycle(half[: len(half) - len(half) % count].split(count)))
 
@@ -69,13 +70,14 @@ def _batches(probe: Probe, training: Training) -> Iterable[list[Batch]]:
 def _set_gradients(probe: Probe, batches: list[Batch], training: Training, seed: int) -> Tensor:
     options: Any = {"examples": probe.examples, "derivatives": "autograd", "ranks": probe.ranks}
     try:
-        objective = Objective(probe.model, probe.loss_fn, batches, probe.reduction, seed, **options)
+        reduction = probe.reduction_of_parts
+        objective = Objective(probe.model, probe.loss_fn, batches, reduction, seed, **options)
     except EmptyLossError:
-        return torch.zeros(())
+        return torch.zeros((), device="cpu")
     gradient, layout = objective.gradient().mul_(training.scale(objective)), objective.layout
     if training.clip is not None:
         gradient *= min(1, training.clip / (layout.norm(gradient) or 1))
     for p, part in zip(layout.parameters, layout.split(gradient), strict=True):
         p.grad = torch.zeros_like(p)
         local(p.grad).copy_(part)
-    return torch.tensor(objective.value(), dtype=torch.float64)
+    return torch.tensor(objective.value(), dtype=torch.float64, device="cpu")

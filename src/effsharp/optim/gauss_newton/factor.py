@@ -66,9 +66,11 @@ class Factor:
             shape, columns = part.root.shape[:2], self._width(part)
             for column in range(columns):
                 # Each row mixes outputs of its own, so no row repeats another.
-                mixture = (torch.arange(shape[1]) % columns == column).expand(shape)
+                mixture = (torch.arange(shape[1], device="cpu") % columns == column).expand(shape)
                 if columns < shape[1]:
-                    mixture = mixture * (2 * torch.randint(2, shape, generator=generator) - 1)
+                    mixture = mixture * (
+                        2 * torch.randint(2, shape, generator=generator, device="cpu") - 1
+                    )
                 cotangents = part.cotangents(mixture.to(part.root))
                 yield from example_rows(part.graph, cotangents, check=check)
 
@@ -110,7 +112,7 @@ def _diagonals(times: Callable[[list[Tensor]], list[Tensor]], like: list[Tensor]
     if not all(d.isfinite().all() for d in diagonals):
         raise NonFiniteError("the loss's second derivative in the outputs is not finite")
     generator = torch.Generator().manual_seed(0)
-    probes = [torch.randn(f.shape, generator=generator).to(f) for f in like]
+    probes = [torch.randn(f.shape, generator=generator, device="cpu").to(f) for f in like]
     for image, probe, d in zip(times(probes), probes, diagonals, strict=True):
         if (image - probe * d).norm() > 100 * torch.finfo(d.dtype).eps * image.norm():
             return []

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from effsharp.curvature.devices import widened
 from effsharp.curvature.errors import (
     NonFiniteError,
     require_choice,
@@ -33,6 +34,7 @@ from effsharp.optim.gauss_newton.memory import (
 )
 from effsharp.optim.gauss_newton.search import search
 from effsharp.optim.gauss_newton.trial import ResidualModel, Residuals, Trial, mean_squares
+from effsharp.optim.stepping import in_own_precision, settle_reduction
 from effsharp.optim.whole_model import WholeModelOptimizer, checked_batch
 
 FORMS = ("auto", "dense", "low_rank")
@@ -90,7 +92,7 @@ class _Inverse:
     shortening: float
 
     def solve(self, vector: Tensor) -> Tensor:
-        return self.inverse(vector.double()) / self.shortening
+        return self.inverse(widened(vector)) / self.shortening
 
 
 class GaussNewton(WholeModelOptimizer):
@@ -107,7 +109,7 @@ class GaussNewton(WholeModelOptimizer):
         form: M is held whole if "dense". If "low_rank", the earlier batches are cut to `rank`
             directions. "auto" solves in the smaller space, and cuts only past 2,048 weights.
         exact: Never to sample G, which is done where its rows are many and dear.
-        reduction: "sum" for a loss that is not built in and sums over examples.
+        reduction: "mean" or "sum", for a loss that is not built in. By default it is measured.
     """
 
     _saved = "_loss", "_state"
@@ -136,11 +138,16 @@ class GaussNewton(WholeModelOptimizer):
             if reduction is not None:
                 raise TypeError("residuals take no reduction: their loss is a mean")
             self._model, loss_fn = ResidualModel(model, residuals), mean_squares
+            reduction = "mean"
         self._loss = Loss(functional.mse_loss if loss_fn is None else loss_fn, reduction)
         self._state: _State | None = None
 
     def step(self, x: Any, y: Any = None) -> Tensor:  # type: ignore[override]
         """Take one step on a batch, and return its loss before the update."""
+        with in_own_precision(self._model, x, y) as pair:
+            return self._step(*pair)
+
+    def _step(self, x: Any, y: Any) -> Tensor:
         require_non_negative(lr=self.param_groups[0]["lr"])
         self._require_trainable()
         batch = checked_batch(x, y)
@@ -152,14 +159,15 @@ class GaussNewton(WholeModelOptimizer):
             )
         elif self._loss.builtin and not self._loss.is_sum and not self._loss.denominator(y, 0):
             raise ValueError("every target of the batch is ignored, so it has no mean loss")
-        trial = Trial(self._model, self._loss, batch, self._layout(torch.float32))
+        settle_reduction(self._model, self._loss, batch)
+        trial = Trial(self._model, self._loss, batch, layout := self._layout(torch.float32))
         try:
             with torch.enable_grad():
                 self._state = self._advance(trial, y)
         except BaseException:
             trial.undo()
             raise
-        return torch.tensor(trial.loss, dtype=trial.dtype, device=self._layout().device)
+        return torch.tensor(trial.loss, dtype=trial.dtype, device=layout.device)
 
     @property
     def damping(self) -> float:
@@ -208,7 +216,7 @@ class GaussNewton(WholeModelOptimizer):
     def _advance(self, trial: Trial, target: Any) -> _State:
         (group,), state, graph = self.param_groups, self._state, trial.graph()
         factor = Factor(graph, self._loss, target, may_sample=not group["exact"])
-        if not (gradient := graph.gradient().double()).isfinite().all():
+        if not (gradient := widened(graph.gradient())).isfinite().all():
             raise NonFiniteError("the gradient is not finite")
         steps = 0 if state is None else state.steps
         noise, worth = _noise_and_worth(state, trial.loss) if factor.is_quadratic else (0.0, steps)

@@ -7,7 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from effsharp.curvature.devices import TorchStreams, read, widened
 from effsharp.curvature.products.batches import Batch
+from effsharp.curvature.products.borrowing.fence import Fence
 from effsharp.curvature.products.graph import Graph
 from effsharp.curvature.products.losses import Loss
 from effsharp.curvature.products.trees import tensors_in
@@ -26,16 +28,13 @@ class Trial:
 
     def __init__(self, model: nn.Module, loss: Loss, batch: Batch, layout: Layout) -> None:
         self._model, self._loss_fn, self._batch, self._layout = model, loss, batch, layout
-        self._generators = [torch.default_generator]
-        if layout.device.type == "cuda":
-            self._generators.append(torch.cuda.default_generators[layout.device.index])
-        self._draws = [generator.get_state() for generator in self._generators]
+        self._streams = TorchStreams(layout.device)
         self._buffers = [
             (module, name, buffer, buffer.clone())
             for module in model.modules()
             for name, buffer in module.named_buffers(recurse=False)
         ]
-        self._start = layout.flatten([p.detach() for p in layout.parameters]).double()
+        self._start = widened(layout.flatten([p.detach() for p in layout.parameters]))
 
     def graph(self) -> Graph:
         graph = Graph.of(self._model, self._loss_fn, self._batch.map(Tensor.clone), self._layout)
@@ -46,7 +45,10 @@ class Trial:
         """The weights stay there."""
         self.undo(step)
         batch = self._batch.map(Tensor.clone)
-        return self._loss_fn(batch.forward(self._model), batch.target).item()
+        with Fence() as fence:
+            loss = self._loss_fn(batch.forward(self._model), batch.target)
+        value, *breaches = read([loss, *fence.breaches.values()])
+        return math.nan if any(breaches) else value
 
     def is_negligible(self, step: Tensor) -> bool:
         """Whether it is well within the rounding of the largest weight."""
@@ -63,8 +65,7 @@ class Trial:
     @torch.no_grad()
     def undo(self, step: Tensor | None = None) -> None:
         set_weights(self._layout, self._start if step is None else self._start + step)
-        for generator, state in zip(self._generators, self._draws, strict=True):
-            generator.set_state(state)
+        self._streams.rewind()
         for module, name, buffer, values in self._buffers:
             setattr(module, name, buffer.copy_(values))
 

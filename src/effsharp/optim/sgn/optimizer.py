@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from effsharp.curvature.devices import like, widened
 from effsharp.curvature.errors import (
     NonFiniteError,
     require_choice,
@@ -26,6 +27,7 @@ from effsharp.optim.sgn.projection import project
 from effsharp.optim.sgn.regression import checked_target, loss_and_slopes, require_summed
 from effsharp.optim.sgn.row_store import RowStore
 from effsharp.optim.sgn.sketch import SketchedMetric
+from effsharp.optim.stepping import in_own_precision
 from effsharp.optim.whole_model import WholeModelOptimizer, checked_batch, set_weights
 
 FORMS = ("auto", "dense", "low_rank", "sketch")
@@ -90,10 +92,16 @@ class SGN(WholeModelOptimizer):
 
     def step(self, x: Any, y: Tensor) -> Tensor:  # type: ignore[override]
         """Take one step on a batch, and return its loss before the update."""
+        with in_own_precision(self._model, x, y) as pair:
+            return self._step(*pair)
+
+    def _step(self, x: Any, y: Tensor) -> Tensor:
         lr, alpha, radius = self._step_settings()
         layout, damping = self._layout(), self._fixed["damping"]
         jacobian = Jacobian(self._model, checked_batch(x, y).inputs, layout)
         target = checked_target(y, jacobian.output, self._loss_fn)
+        if self._path is None:
+            require_summed(self._loss_fn, (jacobian.output, target))
         loss, slopes = loss_and_slopes(self._loss_fn, jacobian.output, target, layout.parameters)
         # A sketch shrinks by its number of rows, which must pass its size as the batch's would.
         may_reduce = self._fixed["form"] != "sketch" or layout.size > 2 * self._fixed["sketch_size"]
@@ -139,7 +147,7 @@ class SGN(WholeModelOptimizer):
         """Within this block, after k steps, the model has the weights (w₀ + … + w_{k−1})/k."""
         path, layout = self._so_far("averaged iterate"), self._layout()
         parts = zip(layout.parameters, layout.split(path.total / path.steps), strict=True)
-        with substituted((p, part.to(p.dtype)) for p, part in parts):
+        with substituted((p, like(part, p)) for p, part in parts):
             outer, self._averaging = self._averaging, True
             try:
                 yield
@@ -193,7 +201,7 @@ class _LatestMetric:
 
     def solve(self, vector: Tensor) -> Tensor:
         metric = self.optimizer._so_far("preconditioner").metric
-        return metric.solve(vector.double()) / self.optimizer._fixed["damping"]
+        return metric.solve(widened(vector)) / self.optimizer._fixed["damping"]
 
 
 def _identity(layout: Layout, fixed: dict[str, Any]) -> Metric:

@@ -1,19 +1,32 @@
 """The target and the loss of SGN's step, checked before anything changes."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from effsharp.curvature.devices import moved, widened
 from effsharp.curvature.errors import require_finite_loss
 from effsharp.curvature.products.losses import Loss, LossFunction
 from effsharp.optim.sgn.jacobian import one_per_example
 
 
-def require_summed(loss_fn: LossFunction | None) -> None:
-    if loss_fn is not None and Loss(loss_fn).is_mean:
+def require_summed(
+    loss_fn: LossFunction | None, batch: tuple[Tensor, Tensor] | None = None
+) -> None:
+    """With a `batch` of outputs and targets, a loss that is not built in is tried on two copies."""
+    is_mean = loss_fn is not None and Loss(loss_fn).is_mean
+    if loss_fn is not None and batch is not None and Loss(loss_fn).is_open:
+        with suppress(RuntimeError):  # it holds something of the batch's own size
+            doubled = [torch.cat([tensor, tensor]) for tensor in batch]
+            once, twice = (
+                float(loss_and_slopes(loss_fn, *pair, [])[0]) for pair in (batch, doubled)
+            )
+            is_mean = abs(twice - once) < 1e-3 * abs(once)
+    if is_mean:
         raise ValueError(
             "SGN sums the loss over the batch, as it sums the metric, and this loss is a mean: "
             'pass reduction="sum" to it'
@@ -40,10 +53,9 @@ def loss_and_slopes(
 ) -> tuple[Tensor, Tensor]:
     """Σℓ(φᵢ, yᵢ), and each ℓ′(φᵢ, yᵢ) in float64."""
     if loss_fn is None:
-        slopes = outputs.double() - target.double()
-        loss = (slopes.flatten() @ slopes.flatten() / 2).to(
-            torch.promote_types(outputs.dtype, torch.float32)
-        )
+        slopes = widened(outputs) - widened(target)
+        dtype = torch.promote_types(outputs.dtype, torch.float32)
+        loss = moved(slopes.flatten() @ slopes.flatten() / 2, outputs.device, dtype)
     else:
         with torch.enable_grad():
             outputs = outputs.detach().requires_grad_()
@@ -58,4 +70,4 @@ def loss_and_slopes(
         if any(part is not None for part in direct):
             raise ValueError("the loss may depend on the weights only through the model's output")
     require_finite_loss(loss.item())
-    return loss.detach(), slopes.double()
+    return loss.detach(), widened(slopes)

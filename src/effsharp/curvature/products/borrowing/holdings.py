@@ -1,21 +1,34 @@
 """What the user's objects hold that using them would change: generators, and containers."""
 
+import operator
 import random
-from collections import defaultdict, deque
+import sys
+from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from types import ModuleType
+from functools import cache
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 import torch
+from torch import nn
+from torch.utils.data import Dataset, Sampler
+
+# Containers, each with a copy of it.
+State = list[tuple[Any, Any]]
 
 # From a loader through a subset, its data set and a list of transforms to a generator.
 _DEPTH = 6
-# A longer list is data.
-_MAX_PARTS = 32
-_CONTAINERS = (list, dict, defaultdict, deque)
+# A longer list, or a larger dict or array, is data.
+_MAX_PARTS, _MAX_ATTRIBUTES, _MAX_BYTES = 32, 512, 2**24
+_CONTAINERS = {list, dict, set, deque, defaultdict, OrderedDict, Counter}
 _GENERATORS = (torch.Generator, random.Random, np.random.RandomState, np.random.BitGenerator)
+_TORCHS_OWN = frozenset(vars(nn.Module()))
+# Their objects are no part of a model's state, and some are at work in other threads.
+_FRAMEWORKS = {"torch", "numpy", "pandas", "effsharp", "accelerate", "transformers", "datasets"}
+_FRAMEWORKS |= {"lightning", "tqdm", "rich", "wandb", "tensorboard", "mlflow"}
+_FRAMEWORKS |= sys.stdlib_module_names - {"__main__"}
 
 
 def held_by(owner: Any) -> list[Any]:
@@ -28,10 +41,44 @@ def held_by(owner: Any) -> list[Any]:
     return list(found.values())
 
 
+class Holdings:
+    """What the `roots` lead to, through modules, containers and the user's own objects."""
+
+    def __init__(self, roots: Iterable[Any]) -> None:
+        self.modules: list[nn.Module] = []
+        self.containers: list[Any] = []
+        self.others: list[Any] = []
+        self._seen: set[int] = set()
+        level = list(roots)
+        for _ in range(_DEPTH):
+            level = [part for each in level for part in self._visit(each)]
+
+    def _visit(self, value: Any) -> Iterable[Any]:
+        if isinstance(value, int | float | str | torch.Tensor | None) or id(value) in self._seen:
+            return ()
+        if isinstance(value, nn.Module):
+            new = [module for module in value.modules() if id(module) not in self._seen]
+            self._seen.update(map(id, new))
+            self.modules += new
+            return [v for m in new for k, v in vars(m).items() if k not in _TORCHS_OWN]
+        self._seen.add(id(value))
+        if type(value) in _CONTAINERS:
+            self.containers.append(value)
+        elif isinstance(value, np.ndarray):
+            is_numeric = value.flags.writeable and not value.dtype.hasobject
+            self.containers += [value] * (is_numeric and value.nbytes <= _MAX_BYTES)
+        elif _is_users(type(value)) and type(attributes := getattr(value, "__dict__", 0)) is dict:
+            return self._visit(attributes)
+        else:
+            self.others.append(value)
+        if isinstance(value, dict):
+            return value.values() if len(value) <= _MAX_ATTRIBUTES else ()
+        return value if type(value) in (list, tuple, deque) and len(value) <= _MAX_PARTS else ()
+
+
 def generators_among(values: Iterable[Any]) -> list[Any]:
-    kinds = torch.Generator, np.random.RandomState, random.Random
     found = (each.bit_generator if type(each) is np.random.Generator else each for each in values)
-    return [g for g in found if type(g) in kinds or isinstance(g, np.random.BitGenerator)]
+    return [g for g in found if isinstance(g, _GENERATORS) and type(g) is not random.SystemRandom]
 
 
 def generators_rewound(owner: Any) -> AbstractContextManager[None]:
@@ -61,13 +108,38 @@ def reseed(generator: Any, seed: int) -> None:
         generator.seed(seed % 2**32)
 
 
-def contents(values: Any, depth: int = 3) -> Iterator[tuple[Any, Any]]:
-    """Each plain container among `values` or inside them, with a copy of it."""
-    for value in values:
-        if type(value) in _CONTAINERS:
-            yield value, value.copy()
-            if depth > 1 and len(value) <= _MAX_PARTS:
-                yield from contents(value.values() if isinstance(value, dict) else value, depth - 1)
+def contents(values: Iterable[Any]) -> State:
+    """Each container among `values`, with a copy of it."""
+    return [(v, v.copy()) for v in values if type(v) in _CONTAINERS or isinstance(v, np.ndarray)]
+
+
+def state_of(roots: Iterable[Any]) -> State:
+    return contents(Holdings(roots).containers)
+
+
+def restore(state: State) -> None:
+    for holder, content in state:
+        if isinstance(holder, np.ndarray):
+            if holder.tobytes() != content.tobytes():
+                holder[...] = content
+        elif not isinstance(holder, dict | set | list | deque):  # TorchScript's buffers
+            for name, value in content.items():
+                holder[name] = value
+        elif not _is_same(holder, content):
+            holder.clear()
+            (holder.extend if isinstance(holder, list | deque) else holder.update)(content)
+
+
+def _is_same(holder: Any, content: Any) -> bool:
+    if len(holder) != len(content) or not all(map(operator.is_, holder, content)):
+        return False
+    return not isinstance(holder, dict) or all(map(operator.is_, holder.values(), content.values()))
+
+
+@cache
+def _is_users(kind: type) -> bool:
+    is_foreign = str(kind.__module__).partition(".")[0] in _FRAMEWORKS
+    return kind is SimpleNamespace or not (is_foreign or issubclass(kind, Dataset | Sampler))
 
 
 def _parts(owner: Any) -> list[Any]:

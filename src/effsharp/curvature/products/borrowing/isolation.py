@@ -1,35 +1,35 @@
 """Run a model so that it is twice differentiable and repeatable, and leave no trace of it."""
 
-import random
-from collections import deque
-from collections.abc import Iterable, Iterator
+import sys
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from contextvars import ContextVar
-from typing import Any
+from typing import Any, TypeVar
 
-import numpy as np
 import torch
-from torch import Tensor, nn
-from torch.nn.modules import module as all_modules
-from torch.nn.utils.parametrizations import _SpectralNorm
-from torch.nn.utils.spectral_norm import SpectralNorm
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
 
+from effsharp.curvature.devices import own_draws, seed_streams, widened
+from effsharp.curvature.products.borrowing import kernels, precision
 from effsharp.curvature.products.borrowing.holdings import (
+    Holdings,
+    State,
     contents,
     generators_among,
     reseed,
+    restore,
     rewound,
 )
-from effsharp.curvature.products.borrowing.kernels import override, plain_kernels
+from effsharp.curvature.products.borrowing.journal import Journal
+from effsharp.curvature.products.borrowing.overrides import override
 from effsharp.curvature.products.borrowing.parallel import unplug
+from effsharp.curvature.products.borrowing.settings import set_aside
 from effsharp.curvature.products.borrowing.shards import ShardedLayout
+from effsharp.curvature.supervision import SUPERVISOR, Need, Unprepared
 from effsharp.curvature.vectors import is_distributed, local
 
-# Each module's attributes and buffers: where they are kept, and what they were.
-State = list[tuple[Any, Any]]
-IS_MEASURING = ContextVar("is_measuring", default=False)
+T = TypeVar("T")
 _HELD_STRIDE = 7_368_787
-_TORCHS_OWN = frozenset(vars(nn.Module()))
 
 
 @contextmanager
@@ -37,154 +37,171 @@ def substituted(pairs: Iterable[tuple[Tensor, Tensor]]) -> Iterator[None]:
     """Lend each parameter other values of its dtype. Its own storage is never written."""
     with ExitStack() as stack:
         for parameter, values in pairs:
-            override(
-                stack,
-                parameter,
-                "_local_tensor" if is_distributed(parameter) else "data",
-                local(values),
-            )
+            name = "_local_tensor" if is_distributed(parameter) else "data"
+            override(stack, parameter, name, local(values))
         yield
-
-
-def restore(state: State) -> None:
-    for holder, content in state:
-        if isinstance(holder, dict):
-            holder.clear()
-            holder.update(content)
-        elif isinstance(holder, list | deque):
-            holder.clear()
-            holder.extend(content)
-        else:  # TorchScript's buffers
-            for name, value in content.items():
-                holder[name] = value
 
 
 class Isolation:
     """A re-entrant context for measuring a model in at least the precision `dtype`.
 
-    The loss sees the real `Parameter` objects, so a penalty that refers to them counts. With
-    `copies_weights` they all hold copies meanwhile, which may be written. `shards` supplies the
-    weights of a model under FSDP2.
+    The loss sees the real `Parameter` objects, so a penalty that refers to them counts, which
+    `functional_call` would lose. `shards` supplies the weights of a model under FSDP2. Unless it
+    `is_exact`, the precision, the kernels and the gradient hooks stay those of training.
+
+    Attributes:
+        undone: How often writes have been undone, which spoils the graph of their pass.
     """
 
     def __init__(
         self,
-        roots: Iterable[nn.Module],
+        roots: Iterable[Any],
         device: torch.device,
         dtype: torch.dtype,
-        copies_weights: bool = False,
+        needs: Iterable[Need] = (),
         shards: ShardedLayout | None = None,
+        is_exact: bool = True,
     ) -> None:
-        self._modules = [module for root in roots for module in root.modules()]
-        self._device, self._dtype, self._shards = device, dtype, shards
-        self._generators = [torch.default_generator]
-        if device.type == "cuda":
-            self._generators.append(torch.cuda.default_generators[device.index])
-        self._held = generators_among(self._attributes())
-        self._depth = 0
-        self._stack = ExitStack()
+        self._holdings = held = Holdings(roots)
+        self._device, self._dtype, self._shards, self._needs = device, dtype, shards, set(needs)
+        self._generators = generators_among(held.others)
+        self._depth = self.undone = 0
+        self._stack, self._precision = ExitStack(), ExitStack()
         self._entry_state: State = []
-        holders = [] if shards else self._modules
-        self.weights = {p for m in holders for p in m._parameters.values() if p is not None}
-        self._frozen = {
-            p: p.detach() for p in self.weights if copies_weights and not p.requires_grad
-        }
+        self._journal, self._watchers = Journal(), list[TorchFunctionMode]()
+        holders = [] if shards else held.modules
+        weights = {p for m in holders for p in m.parameters(recurse=False) if not is_distributed(p)}
+        copies = "copies" in self._needs
+        self.guarded: set[Tensor] = set() if copies else set(weights)
+        """The weights that a pass may not write."""
+        narrow = {p for p in weights if self._working_dtype(p) != p.dtype}
         with torch.inference_mode(False):
             self._stand_ins = [
                 (p, self._copy(p.detach()).requires_grad_(p.requires_grad))
-                for p in self.weights
-                if copies_weights or self._working_dtype(p) != p.dtype
+                for p in (weights if copies else narrow)
             ]
+        halves = {p.dtype for p in narrow} - {torch.float32}
+        self._kernels = kernels.ExactKernels(device, halves) if is_exact else None
 
     def __enter__(self) -> None:
         if self._depth == 0:
             with ExitStack() as stack:
                 self._set_up_passes(stack)
-                stack.callback(IS_MEASURING.reset, IS_MEASURING.set(True))
-                unplug(stack, self._modules, IS_MEASURING.get)
+                stack.callback(SUPERVISOR.reset, SUPERVISOR.set(self))
+                unplug(stack, self._holdings.modules)
                 if self._shards is not None:
                     stack.enter_context(self._shards.lent())
                 stack.enter_context(self.same_draws())
                 for pair in self._stand_ins:
                     # Assigning `.data` of another dtype would drop the gradient accumulator, on
-                    # which DDP's hooks and the caller's graphs hang.
-                    torch._C._swap_tensor_impl(*pair)
-                    stack.callback(torch._C._swap_tensor_impl, *pair)
+                    # which DDP's hooks and the caller's graphs hang. `swap_tensors` refuses those.
+                    swap = torch._C._swap_tensor_impl
+                    swap(*pair)
+                    stack.callback(swap, *pair)
                 self._entry_state = self.state()
-                stack.callback(restore, self._entry_state)
+                stack.callback(self._undo)
                 self.lend_state()  # a checkpoint runs the model again during a product
                 self._stack = stack.pop_all()
         self._depth += 1
 
-    def __exit__(self, *exception: object) -> None:
+    def __exit__(self, *exception: Any) -> None:
         self._depth -= 1
         if self._depth == 0:
-            self._stack.close()
+            self._stack.__exit__(*exception)
+
+    def at_end(self, check: Callable[[], None]) -> None:
+        """To be called as the outermost block is left, unless by an error."""
+        self._stack.push(lambda kind, *_: None if kind else check())
+
+    @property
+    def backward_mode(self) -> TorchFunctionMode | None:
+        return self._kernels if self._kernels and self._kernels.has_intervened else None
+
+    def call(self, function: Callable[..., T], *args: Any) -> T:
+        """Of the user's model or loss."""
+        with ExitStack() as stack:
+            if self._kernels is not None:
+                self._let_switch(stack, self._kernels)
+                stack.callback(self._kernels.reruns.forget)
+            try:
+                with ExitStack() as modes:
+                    for mode in filter(None, (self._kernels, self._journal, *self._watchers)):
+                        modes.enter_context(mode)
+                    result = function(*args)
+            except RuntimeError as error:
+                is_held = self._kernels is not None and "switches" not in self._needs
+                if is_held and precision.is_from_older_switch(error):
+                    raise Unprepared("switches") from error
+                raise
+            return result if self._kernels is None else self._kernels.reruns.resolved(result)
+
+    @contextmanager
+    def watching(self, *modes: TorchFunctionMode) -> Iterator[None]:
+        """The later ones see the user's calls first."""
+        with ExitStack() as stack:
+            override(stack, self, "_watchers", [*self._watchers, *modes])
+            yield
 
     def reseed(self, seed: int) -> None:
         """Make the shuffling, augmentation and dropout that follow a function of `seed`."""
-        for generator in self._generators:
-            generator.manual_seed(seed)
-        for index, generator in enumerate(self._held, 1):
+        seed_streams(self._device, seed)
+        for index, generator in enumerate(self._generators, 1):
             reseed(generator, seed + index * _HELD_STRIDE)
-        random.seed(seed)
-        np.random.seed(seed % 2**32)  # noqa: NPY002 - the global generator is the one to freeze
 
     @contextmanager
     def same_draws(self) -> Iterator[None]:
         """What follows this block draws the random numbers that the block has drawn."""
-        with ExitStack() as stack:
-            stack.enter_context(rewound([*self._generators, *self._held]))
-            stack.callback(random.setstate, random.getstate())
-            stack.callback(np.random.set_state, np.random.get_state())  # noqa: NPY002
+        with own_draws(self._device), rewound(self._generators):
             yield
 
     def state(self) -> State:
-        holders: list[Any] = [
-            h for module in self._modules for h in (vars(module), module._buffers)
-        ]
-        return [*((holder, dict(holder)) for holder in holders), *contents(self._attributes())]
+        holders: list[Any] = [h for m in self._holdings.modules for h in (vars(m), m._buffers)]
+        return [*((h, dict(h)) for h in holders), *contents(self._holdings.containers)]
 
     def lend_state(self) -> None:
-        """Before a pass: put back the state at entry, with copies of what the pass may update."""
+        """Before a pass: put back the state at entry, with copies of the modules' tensors."""
         # Writing old values back would invalidate any graph of the caller's that saved them.
-        restore(self._entry_state)
-        self.copy_tensors(self._entry_state)
-        for p, values in self._frozen.items():
-            p.data = self._copy(values)
-
-    def copy_tensors(self, state: State) -> None:
-        """Give the modules copies, so that `restore` can undo what is done in place."""
-        for holder, content in state[: 2 * len(self._modules)]:  # not the containers after them
+        self._undo()
+        for holder, content in self._entry_state[: 2 * len(self._holdings.modules)]:
             for name, value in content.items():
                 if isinstance(value, Tensor) and not value.requires_grad:
-                    holder[name] = self._copy(value)
+                    holder[name] = self.spare(self._copy(value))
 
-    def _attributes(self) -> Iterator[Any]:
-        return (v for m in self._modules for k, v in vars(m).items() if k not in _TORCHS_OWN)
+    def spare(self, tensor: Tensor) -> Tensor:
+        """It is a copy for one pass, so what is written into it need not be undone."""
+        return self._journal.spare(tensor)
+
+    def _undo(self) -> None:
+        self.undone += self._journal.undo()
+        restore(self._entry_state)
+        torch.clear_autocast_cache()  # it may hold casts of other weights
 
     def _copy(self, tensor: Tensor) -> Tensor:
-        return tensor.to(self._working_dtype(tensor), copy=True)
+        return widened(tensor, self._working_dtype(tensor), copy=True)
 
     def _working_dtype(self, tensor: Tensor) -> torch.dtype:
         floating = tensor.is_floating_point()
         return torch.promote_types(tensor.dtype, self._dtype) if floating else tensor.dtype
 
     def _set_up_passes(self, stack: ExitStack) -> None:
-        """Keep to exact kernels, and take out all that changes gradients and not the loss."""
-        is_recurrent = any(isinstance(module, nn.RNNBase) for module in self._modules)
-        stack.enter_context(plain_kernels(self._device, is_recurrent))
-        hooks: list[Any] = [all_modules._global_backward_hooks]
-        hooks.append(all_modules._global_backward_pre_hooks)
-        for module in self._modules:
-            hooks += module._backward_hooks, module._backward_pre_hooks
-            hooks += (p._backward_hooks for p in module._parameters.values() if p is not None)
-            if isinstance(module, nn.EmbeddingBag):
-                override(stack, module, "sparse", False)
-                override(stack, module, "scale_grad_by_freq", False)
-            for part in (module, *module._forward_pre_hooks.values()):
-                if isinstance(part, _SpectralNorm | SpectralNorm):  # its u and v are constants
-                    override(stack, part, "n_power_iterations", 0)
-        for registered in filter(None, hooks):
-            stack.callback(registered.update, dict(registered))
-            registered.clear()
+        stack.enter_context(torch.inference_mode(False))
+        stack.enter_context(torch.enable_grad())
+        stack.enter_context(kernels.without_autocast(self._device))
+        if "torch._dynamo" in sys.modules:  # otherwise nothing is compiled, and its import is slow
+            stack.enter_context(torch.compiler.set_stance("force_eager"))
+        if self._kernels is not None:
+            stack.enter_context(self._precision).enter_context(precision.full_float32())
+            if kernels.may_compress():
+                stack.enter_context(kernels.lossless())
+            set_aside(stack, self._holdings.modules)
+
+    def _let_switch(self, stack: ExitStack, mode: kernels.ExactKernels) -> None:
+        """A forward pass may read the TF32 switches, or leave them on."""
+        if "switches" in self._needs:
+            self._precision.close()
+            mode.holds_each_call = True
+        stack.callback(self._hold_precision)
+
+    def _hold_precision(self) -> None:
+        if not precision.is_full_float32():
+            self._precision.enter_context(precision.full_float32())

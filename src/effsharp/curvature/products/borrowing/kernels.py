@@ -1,94 +1,123 @@
-"""Keeping torch to kernels that are exact and twice differentiable, whatever the model asks for."""
+"""Keeping a pass to kernels that are exact and twice differentiable, whatever the model asks for.
 
-import re
-import sys
-from collections import OrderedDict
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+A torch function mode sees the calls of its own thread alone, and only while it is entered.
+"""
+
+from collections.abc import Callable, Collection, Iterable
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd.graph import saved_tensors_hooks
 from torch.nn.attention import SDPBackend, sdpa_kernel
-from torch.utils.checkpoint import CheckpointFunction
-from torch.utils.hooks import RemovableHandle
+from torch.overrides import TorchFunctionMode
 
-# What `sdpa_kernel`, `cudnn.flags` and the TF32 switches call.
-_SWITCH = re.compile(r"_set_(sdp_use_|cudnn_enabled|\w+_allow_tf32|fp32_precision|float32_matmul)")
-_SWITCHES = list(filter(_SWITCH.match, dir(torch._C)))
-_OLD_GETTERS = ("_get_cudnn_allow_tf32", "_get_cublas_allow_tf32")
-_PUSH_HOOKS = "_push_saved_tensors_default_hooks"
-_ABSENT = object()
+from effsharp.curvature.products.borrowing.overrides import override
+from effsharp.curvature.products.borrowing.precision import full_float32, is_full_float32
+from effsharp.curvature.products.borrowing.reentrant import Reruns
 
-
-def override(stack: ExitStack, owner: object, name: str, value: object) -> None:
-    """Set an attribute until `stack` closes."""
-    stack.callback(setattr, owner, name, getattr(owner, name))
-    setattr(owner, name, value)
+_ATTENTION = {"scaled_dot_product_attention", "multi_head_attention_forward"}
+_RECURRENT = {"lstm", "gru", "rnn_tanh", "rnn_relu"}
+_PRODUCTS = {"linear", "bilinear", "matmul", "__matmul__", "__rmatmul__", "einsum", "tensordot"}
+_PRODUCTS |= {"mm", "bmm", "addmm", "baddbmm", "cdist", *_ATTENTION, *_RECURRENT}
+_PRODUCTS |= {f"conv{kind}{d}d" for kind in ("", "_transpose") for d in (1, 2, 3)}
+_CASTS = {"half": torch.float16, "bfloat16": torch.bfloat16}
+_GRADIENT_OPTIONS = {"scale_grad_by_freq", "sparse"}
 
 
-def shadow(stack: ExitStack, owner: object, name: str, value: object) -> None:
-    """Likewise, for a method that `owner` has from a class."""
-    if (own := vars(owner).get(name, _ABSENT)) is _ABSENT:
-        stack.callback(delattr, owner, name)
-    else:
-        stack.callback(setattr, owner, name, own)
-    setattr(owner, name, value)
+class ExactKernels(TorchFunctionMode):
+    """`widened` are the dtypes of weights that have float32 copies, and so casts to them are too.
+
+    Attributes:
+        has_intervened: Whether any call has been changed.
+        holds_each_call: Whether TF32 is on between the calls.
+    """
+
+    def __init__(self, device: torch.device, widened: Collection[torch.dtype]) -> None:
+        super().__init__()
+        self._kinds, self._widened = {device.type, "cpu"}, widened
+        self.has_intervened = self.holds_each_call = False
+        self.reruns = Reruns(self)
+
+    def __torch_function__(
+        self, func: Callable[..., Any], _: Iterable[type], args: Any = (), kwargs: Any = None
+    ) -> Any:
+        name, kwargs = getattr(func, "__name__", ""), kwargs or {}
+        args, kwargs = self.reruns.resolved_arguments(args, kwargs)
+        if name == "__get__":
+            return func(*args)
+        if (exact := self._replacement(name, func, args, kwargs)) is not None:
+            self.has_intervened = True
+            func, args, kwargs = exact
+        if not (contexts := self._contexts(name)):
+            return func(*args, **kwargs)
+        self.has_intervened = True
+        with ExitStack() as stack:
+            for context in contexts:
+                stack.enter_context(context)
+            return func(*args, **kwargs)
+
+    def _replacement(self, name: str, func: Any, args: Any, kwargs: Any) -> Any:
+        if name == "register_hook":  # it changes the gradient, and not the loss
+            return func, (torch.zeros((), device="cpu", requires_grad=True), *args[1:]), kwargs
+        if name == "_weight_norm":  # its second derivative takes the norm for a constant
+            return _weight_norm, args, kwargs
+        if name in ("embedding", "embedding_bag"):
+            args = args[:3] if func is torch.embedding else args
+            if func is torch.embedding or any(map(kwargs.get, _GRADIENT_OPTIONS)):
+                return func, args, {k: v for k, v in kwargs.items() if k not in _GRADIENT_OPTIONS}
+        if self._widened:
+            if _CASTS.get(name) in self._widened:
+                return Tensor.float, args, kwargs
+            if name != "view" and any(map(self._is_widened, (*args, *kwargs.values()))):
+                named = {k: torch.float32 if self._is_widened(v) else v for k, v in kwargs.items()}
+                return func, [torch.float32 if self._is_widened(x) else x for x in args], named
+        return None
+
+    def _is_widened(self, value: object) -> bool:
+        return isinstance(value, torch.dtype) and value in self._widened
+
+    def _contexts(self, name: str) -> list[AbstractContextManager[Any]]:
+        contexts: list[AbstractContextManager[Any]] = [
+            torch.autocast(kind, enabled=False)
+            for kind in self._kinds
+            if torch.is_autocast_enabled(kind)
+        ]
+        if name in _ATTENTION:
+            contexts.append(sdpa_kernel(SDPBackend.MATH))
+        if name in _RECURRENT:
+            contexts.append(_WithoutCudnn())
+        if (self.holds_each_call or name in _PRODUCTS) and not is_full_float32():
+            contexts.append(full_float32())
+        if may_compress():
+            contexts.append(lossless())
+        return contexts
 
 
-@contextmanager
-def full_float32() -> Iterator[None]:
-    """No TF32 or bfloat16 inside products and convolutions, whatever the caller has enabled."""
-    backends: Any = torch.backends
-    cudnn, cpu = backends.cudnn, backends.mkldnn
-    with ExitStack() as stack:
-        for kernels in (backends.cuda.matmul, cudnn.conv, cudnn.rnn, cpu.matmul, cpu.conv, cpu.rnn):
-            if (precision := kernels.fp32_precision) not in ("ieee", "none"):
-                stack.callback(setattr, kernels, "fp32_precision", precision)
-                kernels.fp32_precision = "ieee"
-        yield
+class _WithoutCudnn(ExitStack):
+    """Whose recurrent kernels have no second derivative. `cudnn.flags` would set TF32 too."""
+
+    def __enter__(self) -> "_WithoutCudnn":
+        override(self, torch.backends.cudnn, "enabled", False)
+        return self
 
 
-@contextmanager
-def plain_kernels(device: torch.device, is_recurrent: bool) -> Iterator[None]:
-    """Also disarms the switches, since a model's `forward` may flip them for itself."""
-    with ExitStack() as stack:
-        stack.enter_context(full_float32())
-        stack.enter_context(torch.inference_mode(False))
-        stack.enter_context(torch.enable_grad())
-        stack.enter_context(sdpa_kernel(SDPBackend.MATH))
-        if "torch._dynamo" in sys.modules:  # otherwise nothing is compiled, and its import is slow
-            stack.enter_context(torch.compiler.set_stance("force_eager"))
-        if torch.is_autocast_enabled(device.type):
-            stack.enter_context(torch.autocast(device.type, enabled=False))
-        if is_recurrent and device.type == "cuda":
-            # cuDNN's recurrent kernels have no second derivative.
-            override(stack, torch.backends.cudnn, "enabled", False)
-        for name in _SWITCHES:
-            override(stack, torch._C, name, lambda *_: None)
-        for name in _OLD_GETTERS:  # they raise once the newer switches have been set
-            override(stack, torch._C, name, lambda: False)
-        override(stack, torch, "set_autocast_enabled", lambda *_: None)
-        # The fused kernel's second derivative takes the norm for a constant.
-        override(stack, torch, "_weight_norm", _weight_norm)
-        override(stack, sys.modules["torch.nn.utils.weight_norm"], "_weight_norm", _weight_norm)
-        # A reentrant checkpoint serves `backward()` alone.
-        shadow(stack, CheckpointFunction, "apply", lambda function, _, *inputs: function(*inputs))
-        override(stack, Tensor, "register_hook", lambda *_: RemovableHandle(OrderedDict()))
-        embed, autograd = torch.embedding, torch._C._autograd
-        # Without `scale_grad_by_freq` and `sparse`.
-        override(stack, torch, "embedding", lambda *given, **named: embed(*given[:3], **named))
-        push = getattr(autograd, _PUSH_HOOKS)
-        override(stack, autograd, _PUSH_HOOKS, lambda *hooks: push(*_lossless(*hooks)))
-        if hooks := autograd._top_saved_tensors_default_hooks(True):
-            stack.enter_context(torch.autograd.graph.saved_tensors_hooks(*hooks))
-        yield
+def without_autocast(device: torch.device) -> AbstractContextManager[Any]:
+    is_on = torch.is_autocast_enabled(device.type)
+    return torch.autocast(device.type, enabled=False) if is_on else nullcontext()
 
 
-def _lossless(pack: Any, unpack: Any) -> tuple[Any, Any]:
-    """torch's hooks and ours move or recompute saved tensors. Others may compress them."""
-    is_known = getattr(pack, "__module__", "").startswith(("torch.", "effsharp."))
-    return (pack, unpack) if is_known else (Tensor.detach, lambda saved: saved)
+def may_compress() -> bool:
+    """torch's hooks and ours move or recompute saved tensors. Others may round them."""
+    hooks = torch._C._autograd._top_saved_tensors_default_hooks(True)
+    return bool(hooks) and not getattr(hooks[0], "__module__", "").startswith(
+        ("torch.", "effsharp.")
+    )
+
+
+def lossless() -> AbstractContextManager[None]:
+    return saved_tensors_hooks(lambda tensor: tensor.detach(), lambda saved: saved)
 
 
 def _weight_norm(direction: Tensor, length: Tensor, dim: int = 0) -> Tensor:

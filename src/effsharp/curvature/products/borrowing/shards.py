@@ -16,7 +16,7 @@ import torch.distributed as dist
 from torch import Tensor, nn
 
 from effsharp.curvature.products.borrowing.fetching import Fetched, Fetching, send_early
-from effsharp.curvature.products.borrowing.kernels import override
+from effsharp.curvature.products.borrowing.overrides import override
 from effsharp.curvature.products.inspection import nodes_behind
 from effsharp.curvature.ranks import Ranks, Request, Transfer
 from effsharp.curvature.vectors import Layout, is_distributed, local, trainable
@@ -111,7 +111,7 @@ class ShardedLayout(Layout):
         return slice(max(position - self._start, 0), max(position - self._start + 1, 0))
 
     def own_generator(self, common: torch.Generator) -> torch.Generator:
-        seed = int(torch.randint(2**31, (), generator=common))
+        seed = int(torch.randint(2**31, (), generator=common, device="cpu"))
         return torch.Generator().manual_seed(seed + self.ranks.rank)
 
     def total(self, number: float) -> float:
