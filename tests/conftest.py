@@ -13,10 +13,11 @@ settings.load_profile("seeded")
 
 
 def pytest_collection_modifyitems(items):
-    """A solve that fails to converge fails its test, unless the test expects the warning."""
+    """An unconverged solve, or a monitor that stops, fails a test that does not expect it."""
     for item in items:
         if item.path.relative_to(Path(__file__).parent).parts[0] in LIBRARY:
             item.add_marker(pytest.mark.filterwarnings("error::effsharp.ConvergenceWarning"))
+        item.add_marker(pytest.mark.filterwarnings("error:effsharp's monitor has stopped"))
 
 
 @pytest.fixture(autouse=True)

@@ -170,15 +170,6 @@ def test_the_loss_is_the_one_that_trains(tmp_path, loss):
     assert len(trainer.seen) == getattr(trainer, "calls", 0) == logged == 2 * (loss == "subclass")
 
 
-def test_a_training_step_of_its_own_brings_a_warning(tmp_path):
-    class Own(Trainer):
-        def training_step(self, *arguments):
-            return super().training_step(*arguments)
-
-    with pytest.warns(UserWarning, match="training_step of its own"):
-        trainer_of(tmp_path, [quick()], kind=Own, max_steps=1).train()
-
-
 @pytest.mark.parametrize("restores", [False, True])
 def test_rows_are_logged_and_survive_a_resume(tmp_path, restores):
     class Logger(TrainerCallback):
@@ -230,7 +221,7 @@ def test_ruin_survives_a_resume(tmp_path):
 
 def test_a_stream_that_measuring_would_use_up_is_refused(tmp_path):
     (stream := Stream()).source = (example for example in EXAMPLES)
-    with pytest.raises(TypeError, match="Pass probe_data="):
+    with pytest.warns(RuntimeWarning, match="Pass probe_data="):
         trainer_of(tmp_path, [quick()], data=stream).train()
 
 

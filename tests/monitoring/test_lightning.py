@@ -254,7 +254,7 @@ def test_manual_optimization_needs_a_loss():
         def training_step(self, batch):
             train(self, LOSS, batch, self.optimizers())
 
-    with pytest.raises(ValueError, match="Pass loss_fn="):
+    with pytest.warns(RuntimeWarning, match="Pass loss_fn="):
         fit(Manual(), LightningMonitor())
     fit(Manual(), callback := LightningMonitor(every=4, loss_fn=LOSS))
     assert callback.monitor.to_frame().step.tolist() == [0, 4]

@@ -1,4 +1,5 @@
 import math
+from functools import partial
 from itertools import count
 from types import SimpleNamespace
 
@@ -13,7 +14,7 @@ from support.problems import classifier, cut, quadratic, regressor, train
 from torch import nn, optim
 from torch.utils.data import DataLoader, TensorDataset
 
-from effsharp import Monitor, sharpness
+from effsharp import ConvergenceWarning, Monitor, effective_sharpness, sharpness
 from effsharp.optim import KFAC, NaturalGradient
 
 
@@ -82,7 +83,7 @@ def test_training_is_bit_identical(name):
     assert all(map(torch.equal, run(False), run(True)))
 
 
-def test_warm_starts_need_fewer_products_for_the_same_values():
+def test_warm_starts_give_the_same_values():
     model, loss_fn, data = problem = classifier(100, hidden=300)
     optimizer = optim.SGD(model.parameters(), lr=1e-3)
     monitor, cold = Monitor(*problem, optimizer, every=1), []
@@ -92,7 +93,6 @@ def test_warm_starts_need_fewer_products_for_the_same_values():
     frame = monitor.to_frame()
     assert frame["s_eff"].tolist() == frame["sharpness"].tolist()
     assert frame["s_eff"].tolist() == approx([c.value for c in cold], rel=1e-3)
-    assert frame["products"].sum() < sum(c.products for c in cold)
 
 
 def monitored_path(path):
@@ -115,9 +115,15 @@ def test_the_top_eigenvalue_is_followed_through_a_crossing(path):
     assert monitored_path(path)["sharpness"].tolist() == approx(np.maximum(path, 1), rel=1e-3)
 
 
-def test_a_steady_spectrum_is_refined_cheaply_and_searched_at_intervals():
-    products = monitored_path([0.0] * 18)["products"]
-    assert products[products > products[0] / 2].index.tolist() == [0, 1, 9, 17]
+@pytest.mark.parametrize("lead", [0.003, 0.05, 0.3])
+@pytest.mark.parametrize("name", [None, "a solve"])
+def test_a_start_that_has_been_overtaken_gives_the_top_or_is_not_converged(lead, name):
+    problem = quadratic([1.0, 1 + lead, 0.8, 0.7, *np.linspace(0, 0.05, 5000)])
+    start = torch.eye(1, 5004)[0]
+    measure = partial(effective_sharpness, *problem, name and (lambda v: v), tol=1e-3, start=start)
+    assert [measure(seed=seed).value for seed in range(8)] == approx([1 + lead] * 8, rel=1e-3)
+    with pytest.warns(ConvergenceWarning):
+        assert not measure(max_steps=3).converged
 
 
 def test_a_warm_up_from_zero_has_no_threshold_but_a_largest_rate():

@@ -15,6 +15,7 @@ from support.problems import classifier, regressor
 from torch import nn
 from torch.nn import functional
 
+import effsharp
 from effsharp.curvature.preconditioners.kronecker import FactorSums, KroneckerPreconditioner
 from effsharp.optim import KFAC
 
@@ -260,7 +261,63 @@ def test_what_the_model_says_at_ignored_targets_is_no_part_of_p():
     optimizer.step(x, y)
     drawn = torch.multinomial(probabilities, 1, True, generator=torch.Generator().manual_seed(0))
     slopes = (probabilities - functional.one_hot(drawn[:, 0], 4))[:5]
-    blocks = kronecker_block((x.T @ x / 9).numpy(), (slopes.T @ slopes / 9).numpy(), 0.1)
+    blocks = kronecker_block((x[:5].T @ x[:5] / 5).numpy(), (slopes.T @ slopes / 5).numpy(), 0.1)
     vector = torch.randn(16).double()
     found = optimizer.preconditioner().solve(vector)
     assert found.numpy() == approx(np.linalg.solve(scipy.linalg.block_diag(*blocks), vector))
+
+
+class Pooling(nn.Module):
+    def __init__(self, is_pooled):
+        super().__init__()
+        torch.manual_seed(0)
+        self.a, self.b, self.is_pooled = (
+            nn.Linear(2, 3).double(),
+            nn.Linear(3, 3).double(),
+            is_pooled,
+        )
+
+    def forward(self, x, mask):
+        h = self.a(x).tanh()
+        return self.b((h * mask[..., None]).sum(1)) if self.is_pooled else self.b(h.cumsum(1))
+
+
+def masked_squares(output, y):
+    return ((output[..., 0] - y).square() * (y >= 0)).sum() / (y >= 0).sum()
+
+
+@pytest.mark.parametrize("kind", ["pooled", "tokens", "own mask"])
+def test_padding_changes_neither_the_inputs_factor_nor_s_eff(kind):
+    x, y = torch.randn(6, 7, 2).double(), torch.randint(3, (6, 7))
+    mask, results = torch.arange(7) < torch.tensor([[4], [2], [3], [1], [4], [2]]), []
+    loss_fn = {
+        "pooled": nn.CrossEntropyLoss(),
+        "tokens": lambda f, y: functional.cross_entropy(f.transpose(1, 2), y),
+        "own mask": masked_squares,
+    }[kind]
+    for width, filler in ((4, 0), (7, 50)):
+        inputs = x.masked_fill(~mask[..., None], filler)[:, :width], mask[:, :width]
+        labels = y[:, 0] if kind == "pooled" else y.masked_fill(~mask, -100)[:, :width]
+        model = Pooling(kind == "pooled")
+        top = effsharp.effective_sharpness(model, loss_fn, (inputs, labels), "kfac", tol=1e-8).value
+        likelihood = "gaussian" if kind == "own mask" else "categorical"
+        optimizer = KFAC(model, loss_fn, 0.1, 1e-14, likelihood=likelihood, bounded=False)
+        optimizer.step(inputs, labels)
+        factor = optimizer.state[model.a.weight]["inverses"]["A"].inverse()
+        assert factor.numpy() == approx((x[mask].T @ x[mask] / 6).numpy(), abs=1e-4)
+        results.append(top)
+    assert results[1] == approx(results[0], rel=1e-7)
+
+
+def test_steps_inside_one_autocast_region_see_their_own_weights():
+    def losses(outer, inner):
+        torch.manual_seed(0)
+        model, x = nn.Linear(3, 3), torch.randn(16, 3)
+        optimizer, found = KFAC(model, nn.CrossEntropyLoss(), 0.5, 0.1, seed=0), []
+        with torch.autocast("cpu", enabled=outer):
+            for _ in range(3):
+                with torch.autocast("cpu", enabled=inner):
+                    found.append(optimizer.step(x, x.argmax(1)).item())
+        return found
+
+    assert losses(True, True) == approx(losses(False, False), rel=0.05)

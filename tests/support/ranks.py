@@ -93,6 +93,7 @@ def _serve(rank, folder, pipe):
         "gloo", store=store, rank=rank, world_size=2, timeout=timedelta(minutes=1)
     )
     warnings.simplefilter("error", effsharp.ConvergenceWarning)
+    warnings.filterwarnings("error", "effsharp's monitor has stopped")
     load = functools.cache(runpy.run_path)
     while True:
         file, name, parameters = pipe.recv()

@@ -14,6 +14,7 @@ from torch import nn
 from torch.autograd.function import Function, once_differentiable
 from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.checkpoint import checkpoint
 
 import effsharp
@@ -268,17 +269,23 @@ def test_what_alters_the_backward_pass_is_set_aside_and_put_back(name):
 
 @pytest.mark.parametrize("way", ["allow_tf32", "matmul_precision"])
 def test_a_forward_pass_cannot_turn_tf32_on(way):
-    seen = set()
+    class Watch(TorchDispatchMode):
+        def __torch_dispatch__(self, op, types, args=(), kwargs=None):
+            seen.update(precisions() if "mm" in str(op) else ())
+            return op(*args, **kwargs or {})
 
-    def middle(h):
+    def forward(x):
         with reduced_precision(way):
-            seen.update(precisions())
-            return h**3 * (1 + torch.backends.cuda.matmul.allow_tf32)
+            assert torch.backends.cuda.matmul.allow_tf32
+            return Net.forward(model, x)
 
-    model, data = problem(middle)
-    before = precisions()
-    assert effsharp.sharpness(model, LOSS, data) == effsharp.sharpness(problem()[0], LOSS, data)
-    assert ("tf32" not in seen, precisions()) == (True, before)
+    (model, data), seen, before = problem(), set(), precisions()
+    model.forward = forward
+    with Watch():
+        found = effsharp.sharpness(model, LOSS, data)
+    assert found.value == approx(effsharp.sharpness(problem()[0], LOSS, data).value)
+    assert ("ieee" in seen, "tf32" in seen) == (True, False)
+    assert precisions()[1] == before[1]
 
 
 def test_attention_is_measured_whatever_kernel_the_model_pins():

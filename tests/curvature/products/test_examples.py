@@ -121,13 +121,14 @@ def test_a_count_that_shapes_do_not_tell_is_asked_for_only_where_it_matters():
     data = [(x[:5], y[:2]), (x[5:], y[2:])]
     oracle = FirstOrder(model, lambda m: m(x[[0, 1, 5, 6, 7]].double()), cross_entropies(y))
     for measure in (
-        lambda: effsharp.sharpness(model, on_some_nodes, data),
+        lambda: effsharp.sharpness(model, on_some_nodes, data, reduction="mean"),
         lambda: effsharp.effective_sharpness(model, on_some_nodes, data[0]),
         lambda: effsharp.effective_sharpness(model, on_some_nodes, data[0], "kfac"),
     ):
         with pytest.raises(ValueError, match=r"number of examples.*Pass examples="):
             measure()
-    assert effsharp.sharpness(model, on_some_nodes, data[0]).converged
+    assert effsharp.sharpness(model, on_some_nodes, data[0]).samples is None
+    oracle.check(model, on_some_nodes, data, [None])  # by the built-in loss's own denominators
     oracle.check(model, on_some_nodes, data, [None, "gauss_newton"], examples=lambda x, y: len(y))
     with pytest.raises(TypeError, match="examples must be a function"):
         effsharp.sharpness(model, on_some_nodes, data, examples=5)

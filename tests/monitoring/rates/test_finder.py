@@ -179,7 +179,7 @@ def test_it_shows_progress(monkeypatch, capsys):
         ({"train_data": (X[:1], Y[:1])}, ValueError, "nothing can be held out"),
         ({"batch_size": None}, ValueError, "pass batch_size"),
         ({"train_data": (X / (Y[:, None] > 0), Y), "validation": TEST}, ValueError, "not finite"),
-        ({"train_data": (X, Y + 1), "validation": TEST}, IndexError, "out of bounds"),
+        ({"train_data": (X, Y + 1), "validation": TEST}, IndexError, "out of range"),
         ({"train_data": (X, Y[:-1])}, ValueError, "rows"),
     ],
 )

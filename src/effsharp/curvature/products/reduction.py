@@ -169,7 +169,7 @@ class _Seen:
 
     def reference(self) -> list[Tensor] | None:
         """The rows of an example in which the loss has a slope, if it has one that repeats."""
-        with suppress(*_MISFITS):
+        with suppress(*_MISFITS), self._isolation.watching(Fence()):
             for rows in (self._rows, self._mismatched()) if self.has_rows else ():
                 slopes, again = self._slopes(rows), self._slopes(rows)
                 largest, change = read([slopes.abs().max(), (slopes - again).abs().max()])

@@ -61,6 +61,10 @@ class Component(Schema):
     def describe(self) -> dict[str, Any]:
         return {"name": self.name, **self.model_dump(mode="json")}
 
+    @property
+    def uses_empirical_fisher(self) -> bool:
+        return getattr(self, "fisher", "gauss_newton") != "gauss_newton"
+
     def pinned(self) -> Self:
         """These settings, with whatever depends on this machine's files made explicit."""
         return self

@@ -140,6 +140,8 @@ class RunSpec(Schema):
             **self.model_dump(mode="json", exclude={*_PARTS, "probes"}, exclude_defaults=True),
             "probes": {label: p.identity_in(self) for label, p in self.probes.items()},
         }
+        if self.loss == "half_squares" and any(p.uses_empirical_fisher for p in self.parts()):
+            identity["fisher"] = "summed"  # stored runs without this took the loss for a mean
         return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:10]
 
     @cached_property

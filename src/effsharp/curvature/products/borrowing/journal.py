@@ -38,7 +38,7 @@ class Journal(TorchFunctionMode):
         return tensor
 
     def is_old(self, tensor: Any) -> bool:
-        is_constant = is_plain(tensor) and tensor.grad_fn is None
+        is_constant = is_plain(tensor) and tensor.is_leaf
         return is_constant and tensor.untyped_storage() not in self._new
 
     def undo(self) -> bool:
@@ -71,7 +71,7 @@ class Journal(TorchFunctionMode):
         if "out" in kwargs:
             self._keep(kwargs["out"])
         result = func(*args, **kwargs)
-        if type(result) is Tensor and result.grad_fn is None and is_plain(result):
+        if type(result) is Tensor and result.is_leaf and is_plain(result):
             storage = result.untyped_storage()
             if not any(is_plain(x) and x.untyped_storage() is storage for x in args):
                 self._new.add(storage)

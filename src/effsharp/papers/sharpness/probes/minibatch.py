@@ -16,6 +16,10 @@ class Settings(PeriodicProbe):
     draws: PositiveInt
     """Batches of each size, each without replacement. The whole data set is taken once."""
 
+    @property
+    def uses_empirical_fisher(self) -> bool:
+        return True
+
     def attach(self, run: Run, label: str) -> Observer:
         import torch
 

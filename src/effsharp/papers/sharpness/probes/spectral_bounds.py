@@ -19,6 +19,10 @@ class Settings(PeriodicProbe):
 
     damping: PositiveFloat
 
+    @property
+    def uses_empirical_fisher(self) -> bool:
+        return True
+
     def attach(self, run: Run, label: str) -> Observer:
         import torch
 

@@ -11,6 +11,10 @@ class Settings(PeriodicProbe):
     of: Literal["hessian", "gauss_newton", "empirical_fisher", "weights"]
     """A matrix, for its eigenvalues, or `weights` for the pooled singular values of the layers."""
 
+    @property
+    def uses_empirical_fisher(self) -> bool:
+        return self.of == "empirical_fisher"
+
     def attach(self, run: Run, label: str) -> Observer:
         import torch
 

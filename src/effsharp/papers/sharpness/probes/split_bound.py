@@ -12,6 +12,10 @@ from effsharp.experiments.specs.components import CurvatureProbe
 class Settings(CurvatureProbe):
     damping: PositiveFloat
 
+    @property
+    def uses_empirical_fisher(self) -> bool:
+        return True
+
     def attach(self, run: Run, label: str) -> Observer:
         from effsharp.curvature.products.objective import Objective
         from effsharp.papers.sharpness.split import split_bound
