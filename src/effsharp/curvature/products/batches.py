@@ -88,13 +88,13 @@ class Batch:
 
     def away_from(self, device: torch.device) -> list[Tensor]:
         """What must be sent there. Lengths that were left behind stay, as packing needs them."""
+        if not (away := [t for t in tensors_in([self.inputs, self.target]) if t.device != device]):
+            return away
         inputs = tensors_in(self.inputs)
         is_placed = device.type != "cpu" and any(t.device == device for t in inputs)
         lengths = (t for t in inputs if t.ndim <= 1 and not t.is_floating_point())
         left = {t for t in lengths if is_placed and t is not self.target}
-        return [
-            t for t in tensors_in([inputs, self.target]) if t.device != device and t not in left
-        ]
+        return [t for t in away if t not in left]
 
     def copy(self, device: torch.device, dtype: torch.dtype) -> "Batch":
         """One that the model may change, with floating-point tensors in at least `dtype`."""

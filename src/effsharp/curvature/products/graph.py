@@ -46,9 +46,9 @@ class Graph:
         self.loss_fn, self._output = forward.loss_fn, forward.output
         self._examples, self._difference_step = examples or self.size, difference_step
         self._head = Head(forward.loss_fn, forward.output, forward.batch.target, weight)
-        versions = {f: f._version for f in tensors_in(self._output) if not self.loss_fn.builtin}
+        origins = {f: f.grad_fn for f in tensors_in(self._output) if not self.loss_fn.builtin}
         self.loss = self._head.weighted(self._output, forward.batch.target)
-        self._is_output_changed = any(f._version != before for f, before in versions.items())
+        self._is_output_changed = any(f.grad_fn is not before for f, before in origins.items())
         if not self.loss.requires_grad:
             raise ValueError(
                 "the loss does not depend on any trainable parameter: is the output detached, "

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 import torch
@@ -11,7 +12,6 @@ from torch.autograd import forward_ad
 from torch.autograd.function import BackwardCFunction
 from torch.overrides import TorchFunctionMode
 
-from effsharp.curvature.products.borrowing.journal import is_in_place
 from effsharp.curvature.products.trees import tensors_in
 from effsharp.curvature.supervision import Unprepared
 
@@ -104,6 +104,8 @@ TRUSTED = frozenset(
         "Where",
     ]
 )
+_FETCHED = "Fetched"  # ours, under FSDP2
+_IN_PLACE = re.compile(r"[^_]_$|^__i(add|sub|mul|truediv|floordiv|mod|pow|and|or)__$|^__setitem__$")
 _CUTS = {"detach", "detach_", "data", "item", "tolist", "numpy", "__float__", "tensor"}
 
 
@@ -134,10 +136,15 @@ class Suspects:
         for kind in set(map(type, nodes_behind(loss))):
             name = re.sub(r"Backward\d*$", "", kind.__name__)
             if issubclass(kind, BackwardCFunction):
-                if not kind._forward_cls.__module__.startswith("effsharp."):  # type: ignore[attr-defined]
+                if name != _FETCHED:
                     self.functions.add(name)
             elif name not in TRUSTED:
                 self.operations.add(name)
+
+
+@cache
+def is_in_place(name: str) -> bool:
+    return bool(_IN_PLACE.search(name))
 
 
 def nodes_behind(*tensors: Tensor) -> set[Any]:

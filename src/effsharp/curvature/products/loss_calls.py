@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from effsharp.curvature.devices import Number, is_at_hand
-from effsharp.curvature.products.borrowing.journal import is_in_place
+from effsharp.curvature.products.inspection import is_in_place
 from effsharp.curvature.products.losses import BUILT_IN, LossFunction
 from effsharp.curvature.products.trees import tensors_in
 

@@ -133,7 +133,7 @@ class Passes:
 
     def forward(self, batch: Batch, record: bool = False) -> Forward:
         self.isolation.lend_state()
-        own = batch.copy(self.layout.device, self._least_dtype).map(self.isolation.spare)
+        own = self.isolation.spared(batch.copy(self.layout.device, self._least_dtype))
         return Forward(self.model, self.loss, own, self._count, record)
 
     def graph(self, batch: Batch, weight: float, record: bool = False) -> Graph:
@@ -372,6 +372,7 @@ class Passes:
         if self.ranks.size > 1:
             census.has_penalty |= self._may_sum_a_penalty(fence)
         census.settle(fence)
+        self.isolation.relax()
         return census
 
     def _count_in(self, census: Census, batch: Batch, fence: Fence) -> None:

@@ -6,7 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from effsharp.curvature.products.borrowing.journal import Journal, is_in_place
+from effsharp.curvature.products.borrowing.journal import Journal
+from effsharp.curvature.products.inspection import is_in_place
 
 
 def backpropagated(step: Callable[[], object]) -> Tensor:

@@ -181,7 +181,7 @@ class Account:
             # The noise that would count for a hundredth as much as S_eff does.
             negligible = abs(row["s_eff"]) / (50 * stepping.limit * stepping.gain * factor)
             try:
-                self._say_once(sampler().doubt)
+                self._say_once(sampler().remark)
                 metric = _preconditioner(stepping, sampler().objective.layout, stepping.at_rest)
                 value, error = sampler().noise(metric, negligible)
                 row.update(noise=factor * value, noise_error=factor * error)

@@ -42,19 +42,15 @@ class Sampler:
         if objective.known_samples is None:
             raise NoNoiseError("the probe's shapes do not tell its examples, so pass examples=")
         self._plan(Pool(batches, objective.sizes, ranks), size)
-        self.doubt: str | None = None
-        """Why the noise may be far off."""
+        self.remark: str | None = None
+        """Why the noise is not taken from batches of the stated size."""
         if self._pool.is_by_example and (refusal := self._refusal()):
             self._plan(Pool(batches, objective.sizes, ranks, may_cut=False), size)
-            self.doubt = (
+            self.remark = (
                 "The noise is taken from the probe's whole batches, so give it many. The model "
                 f"refuses batches of other sizes or orders: {refusal}"
             )
-        elif self._mixes and self.size < min(size, _SETTLED_STATISTICS):
-            self.doubt = (
-                "The noise may be far too high: under batch norm the probe should hold at least "
-                "two training batches, and better ten."
-            )
+        self._is_too_small = self._mixes and self.size < min(size, _SETTLED_STATISTICS)
         # A summed loss has this many times the curvature of the mean.
         self._scale = self.size if objective.loss.is_sum else 1.0
         self.matrix: Matrix = "hessian" if objective.fault_of("gauss_newton") else "gauss_newton"
@@ -104,6 +100,10 @@ class Sampler:
 
         It draws until that is a tenth of ν or below `negligible`, but at most 48 pairs.
         """
+        if self._is_too_small:
+            raise NoNoiseError(
+                "under batch norm the probe must hold at least two training batches, and better ten"
+            )
         spreads, draws = self._spreads(metric), []
         with Progress("noise", "pairs") as progress:
             for count in range(1, _MAX_PAIRS + 1):

@@ -136,7 +136,7 @@ class Probe:
 
     def _forward(self, isolation: Isolation, batch: Batch) -> Forward:
         isolation.lend_state()
-        own = batch.copy(self.device, self._dtype).map(isolation.spare)
+        own = isolation.spared(batch.copy(self.device, self._dtype))
         with self._without_graph():
             loss = Loss(self.loss_fn, self.reduction)
             return Forward(self.model, loss, own, self.examples, record=False)

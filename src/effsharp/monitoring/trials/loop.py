@@ -101,7 +101,7 @@ class Loop:
         return min(count, 1) if self.loss.is_sum else count
 
     def loss_of(self, batch: Batch) -> Tensor:
-        own = batch.copy(self.device, AS_GIVEN).map(self._loan.spare)
+        own = self._loan.spared(batch.copy(self.device, AS_GIVEN))
         alone = nullcontext() if self._has_run else refusing_collectives()
         with self._in_precision(), self._loan.watching(fence := Fence()), alone:
             loss = self.loss(own.forward(self.model), own.target)

@@ -84,7 +84,7 @@ def _path_to_weight(node: Any) -> list[Any]:
     while type(node).__name__ in _VIEWS:
         views.append(node)
         node = node.next_functions[0][0]
-    return [*views, node] if getattr(node, "_forward_cls", None) is Fetched else []
+    return [*views, node] if type(node).__name__ == "FetchedBackward" else []
 
 
 def _send(paths: list[list[Any]], gradients: Sequence[Any], _: Any) -> tuple[Any, ...]:

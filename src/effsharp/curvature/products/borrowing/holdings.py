@@ -131,9 +131,10 @@ def restore(state: State) -> None:
 
 
 def _is_same(holder: Any, content: Any) -> bool:
-    if len(holder) != len(content) or not all(map(operator.is_, holder, content)):
-        return False
-    return not isinstance(holder, dict) or all(map(operator.is_, holder.values(), content.values()))
+    if isinstance(holder, dict):
+        pairs = map(operator.is_, holder.values(), content.values())
+        return holder.keys() == content.keys() and all(pairs)
+    return len(holder) == len(content) and all(map(operator.is_, holder, content))
 
 
 @cache

@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from effsharp.curvature.devices import own_draws, seed_streams, widened
+from effsharp.curvature.products.batches import Batch
 from effsharp.curvature.products.borrowing import kernels, precision
 from effsharp.curvature.products.borrowing.holdings import (
     Holdings,
@@ -65,7 +66,7 @@ class Isolation:
         self._holdings = held = Holdings(roots)
         self._device, self._dtype, self._shards, self._needs = device, dtype, shards, set(needs)
         self._generators = generators_among(held.others)
-        self._depth = self.undone = 0
+        self._depth, self.undone, self._is_relaxed = 0, 0, False
         self._stack, self._precision = ExitStack(), ExitStack()
         self._entry_state: State = []
         self._journal, self._watchers = Journal(), list[TorchFunctionMode]()
@@ -100,7 +101,8 @@ class Isolation:
                     stack.callback(swap, *pair)
                 self._entry_state = self.state()
                 stack.callback(self._undo)
-                self.lend_state()  # a checkpoint runs the model again during a product
+                torch.clear_autocast_cache()
+                self._copy_tensors()  # a checkpoint runs the model again during a product
                 self._stack = stack.pop_all()
         self._depth += 1
 
@@ -119,6 +121,8 @@ class Isolation:
 
     def call(self, function: Callable[..., T], *args: Any) -> T:
         """Of the user's model or loss."""
+        if self._is_relaxed and not self._watchers:
+            return function(*args)
         with ExitStack() as stack:
             if self._kernels is not None:
                 self._let_switch(stack, self._kernels)
@@ -134,6 +138,11 @@ class Isolation:
                     raise Unprepared("switches") from error
                 raise
             return result if self._kernels is None else self._kernels.reruns.resolved(result)
+
+    def relax(self) -> None:
+        """All the data has passed once. If that took no help, the same passes run unwatched."""
+        has_helped = self._kernels and (self._kernels.has_intervened or self._kernels.reruns.count)
+        self._is_relaxed = not (has_helped or self._journal.has_written or self._needs)
 
     @contextmanager
     def watching(self, *modes: TorchFunctionMode) -> Iterator[None]:
@@ -160,16 +169,20 @@ class Isolation:
 
     def lend_state(self) -> None:
         """Before a pass: put back the state at entry, with copies of the modules' tensors."""
-        # Writing old values back would invalidate any graph of the caller's that saved them.
         self._undo()
+        self._copy_tensors()
+
+    def _copy_tensors(self) -> None:
+        # Writing old values back would invalidate any graph of the caller's that saved them.
         for holder, content in self._entry_state[: 2 * len(self._holdings.modules)]:
             for name, value in content.items():
                 if isinstance(value, Tensor) and not value.requires_grad:
-                    holder[name] = self.spare(self._copy(value))
+                    holder[name] = self._journal.spare(self._copy(value))
 
-    def spare(self, tensor: Tensor) -> Tensor:
+    def spared(self, batch: Batch) -> Batch:
         """It is a copy for one pass, so what is written into it need not be undone."""
-        return self._journal.spare(tensor)
+        is_unwatched = self._is_relaxed and not self._watchers
+        return batch if is_unwatched else batch.map(self._journal.spare)
 
     def _undo(self) -> None:
         self.undone += self._journal.undo()
@@ -200,8 +213,9 @@ class Isolation:
         if "switches" in self._needs:
             self._precision.close()
             mode.holds_each_call = True
-        stack.callback(self._hold_precision)
+        stack.callback(self._hold_precision, mode)
 
-    def _hold_precision(self) -> None:
+    def _hold_precision(self, mode: kernels.ExactKernels) -> None:
         if not precision.is_full_float32():
+            mode.has_intervened = True
             self._precision.enter_context(precision.full_float32())

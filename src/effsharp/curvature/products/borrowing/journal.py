@@ -1,8 +1,6 @@
 """Undoing what a pass writes into tensors that were there before it, wherever those are kept."""
 
-import re
 from collections.abc import Callable, Iterable
-from functools import cache
 from typing import Any
 from weakref import WeakKeyDictionary, WeakSet
 
@@ -10,15 +8,10 @@ import torch
 from torch import Tensor, UntypedStorage
 from torch.overrides import TorchFunctionMode
 
+from effsharp.curvature.products.inspection import is_in_place
 from effsharp.curvature.products.trees import is_plain
 
-_IN_PLACE = re.compile(r"[^_]_$|^__i(add|sub|mul|truediv|floordiv|mod|pow|and|or)__$|^__setitem__$")
 _WITH_STATISTICS = ("batch_norm", "instance_norm")
-
-
-@cache
-def is_in_place(name: str) -> bool:
-    return bool(_IN_PLACE.search(name))
 
 
 class Journal(TorchFunctionMode):
@@ -26,6 +19,7 @@ class Journal(TorchFunctionMode):
 
     def __init__(self) -> None:
         super().__init__()
+        self.has_written = False
         self._new = WeakSet[UntypedStorage]()
         self._old = WeakKeyDictionary[UntypedStorage, Tensor]()
         self._assigned: dict[Tensor, tuple[Tensor, Tensor]] = {}
@@ -80,6 +74,7 @@ class Journal(TorchFunctionMode):
     def _note_setting(self, name: str, tensor: Tensor, value: Any = True) -> None:
         if not self.is_old(tensor) and tensor not in self._assigned:
             return
+        self.has_written = True
         if name == "data":
             self._assigned[tensor] = self._assigned.get(tensor, (tensor.detach(),))[0], value
         elif name.startswith("requires_grad") and tensor.requires_grad != value:
@@ -88,7 +83,7 @@ class Journal(TorchFunctionMode):
     def _keep(self, written: Any) -> None:
         for tensor in written if isinstance(written, list | tuple) else [written]:
             if self.is_old(tensor) and (storage := tensor.untyped_storage()) not in self._old:
-                self._old[storage] = _whole(storage, tensor).clone()
+                self._old[storage], self.has_written = _whole(storage, tensor).clone(), True
 
 
 def _whole(storage: UntypedStorage, like: Tensor) -> Tensor:

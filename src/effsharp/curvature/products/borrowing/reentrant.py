@@ -15,7 +15,7 @@ class Reruns:
     """Swaps the outputs of such checkpoints as they are used. The reruns take place in `mode`."""
 
     def __init__(self, mode: TorchFunctionMode) -> None:
-        self._mode = mode
+        self._mode, self.count = mode, 0
         self.forget()
 
     def forget(self) -> None:
@@ -40,6 +40,7 @@ class Reruns:
             return value
         if node not in self._outputs:
             self._outputs[node] = self._rerun(node)
+            self.count += 1
         outputs = self._outputs[node]
         return outputs[value.output_nr] if isinstance(outputs, tuple) else outputs
 
