@@ -33,7 +33,8 @@ def probe_batches(
     is_collated = loader.batch_sampler is not None
     with _borrowed(loader):
         if isinstance(loader.dataset, IterableDataset):
-            size = batch_size_of(loader) and batch_size_of(loader) * (count if as_one else 1)
+            size = batch_size_of(loader)
+            size = size * count if size and as_one else size
             return _from_stream(loader, 1 if as_one else count, size, ranks)
         candidates = _keys(loader, _CANDIDATES)
         order = torch.randperm(len(candidates), device="cpu")
@@ -104,7 +105,8 @@ def _from_stream(
             f"the training data is a stream that cannot be copied ({error}). {_REMEDY}"
         ) from error
     collate = partial(_counted, loader.collate_fn, size is not None)
-    groups = DataLoader(stream, size, **_workers(loader) | {"collate_fn": collate})
+    options: dict[str, Any] = _workers(loader) | {"collate_fn": collate}
+    groups = DataLoader(stream, size, **options)
     # The ranks' streams may be the same one.
     return list(itertools.islice(groups, ranks.rank, count * ranks.size, ranks.size))
 

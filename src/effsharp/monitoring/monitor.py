@@ -231,17 +231,17 @@ class Monitor:
 
         return plot_rows(self.to_frame(), self.layers())
 
-    def _safely(self, hook: Callable[[Optimizer], None], optimizer: Optimizer, *_: object) -> None:
+    def _safely(self, hook: Callable[..., None], optimizer: Optimizer, args: Any, _: Any) -> None:
         if self.failure is not None or is_measuring():
             return
         try:
-            hook(optimizer)
+            hook(optimizer, args[1:])
         except Warning:  # which the user has asked to be raised
             raise
         except Exception as error:
             self.fail(error)
 
-    def _before_step(self, optimizer: Optimizer) -> None:
+    def _before_step(self, optimizer: Optimizer, _: Any) -> None:
         if optimizer in self._stepped:  # another has sat this step out, so a row waits for the next
             self._end_step()
             self._partial_steps += 1
@@ -270,7 +270,7 @@ class Monitor:
         step = self.step - self._late
         return self.pace.next_row(step) - step < WINDOW
 
-    def _after_step(self, optimizer: Optimizer) -> None:
+    def _after_step(self, optimizer: Optimizer, arguments: Any) -> None:
         if optimizer not in self._stepping:  # a subclass's step has called its parent's
             return
         self._stepping.remove(optimizer)
@@ -289,7 +289,7 @@ class Monitor:
         # A trial on a copy would take more memory than waiting for a warm-up to leave 0.
         if window and before and (self._eigenvalues is True or self.rows or any(window.rates)):
             self._window = None
-            self._add_row(step, window, before)
+            self._add_row(step, window, before, self.training.stepping_on(arguments))
         if self._window is None:
             self._step, self._late = self._step + self._late, 0
 
@@ -299,18 +299,18 @@ class Monitor:
         self._step, self._before, self._stepped = self._step + 1, [], set()
         self.pace.earn()
 
-    def _add_row(self, step: int, window: Window, before: list[tuple[Tensor, Tensor]]) -> None:
+    def _add_row(
+        self, step: int, window: Window, before: list[tuple[Tensor, Tensor]], training: Training
+    ) -> None:
         assessor, curvature, trial = self._assessor, None, None
         with self._ranks.together():
             require_any_held(window.weights, weights_of(self._optimizers))
             has_time = self._eigenvalues and self._ranks.each(self.pace.allows_eigenvalues)[0]
             if self._eigenvalues is True or has_time:
                 after = [local(p).detach() for p, _ in before]
-                curvature = functools.partial(
-                    self._account.fill, training=self.training, after=after
-                )
+                curvature = functools.partial(self._account.fill, training=training, after=after)
                 trial = functools.partial(
-                    trial_window, assessor.probe, self._optimizers, self.training, 1
+                    trial_window, assessor.probe, self._optimizers, training, 1
                 )
         self._account.shares = {}
         try:

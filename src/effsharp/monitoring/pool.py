@@ -44,7 +44,7 @@ class Pool:
         """Of the kinds that drawing `count` examples makes, for seeing if a model takes them."""
         is_spread = len(self._stacks) > 1 or len(self.counts) > 1
         sizes = (count, 1) if is_spread and may_be_alone else (count,)
-        trials = []
+        trials: list[torch.Tensor] = []
         for stack in self._stacks[:1]:
             # Labels that name rows of their batch cannot be in range at both ends.
             order = torch.arange(stack.rows, device="cpu")

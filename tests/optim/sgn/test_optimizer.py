@@ -169,8 +169,7 @@ def test_the_metric_is_a_preconditioner_for_the_solver_and_the_monitor():
         return torch.linalg.eigvals(torch.linalg.solve(metric, hessian)).real.max().item()
 
     optimizer = SGN(model, damping=0.1)
-    options = {"tol": 1e-8, "batch_size": len(y), "dataset_size": len(y)}
-    with effsharp.Monitor(model, half_squares, (x, y), optimizer, 1, **options) as monitor:
+    with effsharp.Monitor(model, half_squares, (x, y), optimizer, every=1, tol=1e-8) as monitor:
         for batch in batches:
             optimizer.step(*batch)
     assert monitor.rows[-1]["s_eff"] == pytest.approx(top(path[-2]), rel=1e-6)

@@ -90,7 +90,7 @@ def output_hessian_roots(
             raise CoupledLossError("the loss couples examples, so G has no per-example factors")
     values, vectors = torch.linalg.eigh(blocks)
     # A saturated softmax's curvature is a difference of terms of order one per example.
-    eps = max(torch.finfo(x.dtype).eps for x in (layout, *graph.outputs))
+    eps = max(torch.finfo(kind).eps for kind in (layout.dtype, *(f.dtype for f in graph.outputs)))
     rounding = max(math.sqrt(eps) * values.abs().max().item(), 32 * eps / graph.fisher_scale)
     if values.min() < -rounding:
         raise NonConvexLossError(

@@ -41,7 +41,8 @@ def frozen_batches(
 def with_own_workers(data: Any) -> Any:
     """A loader without its persistent workers, or the iterator that it has kept for training."""
     if isinstance(data, DataLoader) and data.persistent_workers:
-        vars(data := copy.copy(data)).update(persistent_workers=False, _iterator=None)
+        data = copy.copy(data)
+        data.__dict__.update(persistent_workers=False, _iterator=None)
     return data
 
 

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.jit import ScriptModule
 
-from effsharp.curvature.devices import Number, is_at_hand, read, widest_dtype
+from effsharp.curvature.devices import Number, read, widest_dtype
 from effsharp.curvature.errors import NonFiniteError, require_finite_loss
 from effsharp.curvature.memory import require_memory
 from effsharp.curvature.products.batches import Batch, Data, as_batches, may_be_one_pair
@@ -29,6 +29,7 @@ from effsharp.curvature.products.inspection import CutFinder
 from effsharp.curvature.products.layers import batch_statistics_layer
 from effsharp.curvature.products.losses import Loss, LossFunction, Measured, Reduction
 from effsharp.curvature.products.reduction import measure_reduction
+from effsharp.curvature.products.repeats import Repeats
 from effsharp.curvature.ranks import ALONE, Ranks
 from effsharp.curvature.supervision import Need, Unprepared
 from effsharp.curvature.vectors import norm
@@ -147,7 +148,7 @@ class Passes:
     def twin(self) -> "Passes":
         """The same function with no graph kept, and without whatever a subclass adds."""
         twin = Passes.__new__(Passes)
-        vars(twin).update(vars(self), _kept=None, _totals=[])
+        vars(twin).update(vars(self), _kept=None)
         return twin
 
     def on(self, batches: list[Batch], seed: int) -> Self:
@@ -173,9 +174,10 @@ class Passes:
             with suppress(*failures):
                 losses = [twin.graph(b, w).loss.detach() for b, w in twin.weighted_batches() if w]
             own = math.nan if losses is None else sum(read(losses))
-            twin._own_value, twin._value = own, self.ranks.sum(own)
+            twin._value = self.ranks.sum(own)
         precisions = [torch.float64, *(loss.dtype for loss in losses or ())]
         twin._eps = max(self.ranks.each(max(map(_eps, precisions))))
+        twin._expect(own)
         # Otherwise it has failed, or drawn other noise.
         return twin if math.isclose(twin._value, self._value, rel_tol=1e-3, abs_tol=1e-5) else None
 
@@ -266,6 +268,9 @@ class Passes:
         self._kept_at = self.isolation.undone
         return graph
 
+    def _expect(self, own_value: float) -> None:
+        self._repeats = Repeats(own_value, 100 * self.loss_rounding + (100 * self._eps) ** 2)
+
     def _checked_graphs(self, record: bool) -> Iterator[Graph]:
         total: Number = 0.0
         for batch, weight in self.weighted_batches():
@@ -274,23 +279,7 @@ class Passes:
                 total += graph.value if loss.is_cpu else loss.to(widest_dtype(loss.device))
                 yield graph
                 del graph
-        self._totals.append(total)
-        # After the first pass, a device is asked once for all.
-        if is_at_hand(total) or not self._has_repeated:
-            self._require_same_loss()
-        else:
-            self.isolation.at_end(self._require_same_loss)
-
-    def _require_same_loss(self) -> None:
-        totals, self._totals, self._has_repeated = read(self._totals), [], True
-        for total in totals:
-            require_finite_loss(total)
-            if abs(total - self._own_value) > 100 * self.loss_rounding + (100 * self._eps) ** 2:
-                raise ValueError(
-                    f"the loss changed from {self._own_value:.8g} to {total:.8g} between two "
-                    "passes over the data: shuffling, augmentation or noise draws from a generator "
-                    "that cannot be reset. Pass list(data) to fix the batches."
-                )
+        self._repeats.note(total, self.isolation)
 
     def _require_one_model(self) -> None:
         self.ranks.require_same(seed=self.seed, **{"the number of weights": self.layout.dimension})
@@ -302,13 +291,12 @@ class Passes:
     def _take_census(self) -> None:
         """One forward pass, which counts the examples, weighs the batches and finds suspects."""
         (own, parts), is_given = self._censuses(), self._measured is not None
-        self._totals, self._has_repeated = list[Number](), False
         if (is_several := sum(len(part.sizes) for part in parts) > 1) and self.loss.is_open:
             self._kept = None
             if fault := self._measure_reduction().fault:
                 raise ValueError(f"the data is in several batches, but {fault}")
-        if is_weighed := bool(self._measured and self._measured.denominators):
-            own.denominators = list(self._measured.denominators)
+        if is_weighed := bool(known := self._measured.denominators if self._measured else ()):
+            own.denominators = list(known)
         if self._measured:
             parts = self.ranks.gather(own)
         self._census = whole = Census.joined(parts)
@@ -327,7 +315,8 @@ class Passes:
                 own.require_numbers("targets", index)
                 require_finite_loss(term)
         terms = whole.terms(whole.weights(total, self.loss.is_sum))
-        self._own_value, self._value, self._size = sum(own_terms), sum(terms), sum(map(abs, terms))
+        self._value, self._size = sum(terms), sum(map(abs, terms))
+        self._expect(sum(own_terms))
         if not is_several:
             return
         self._kept = None
@@ -351,7 +340,8 @@ class Passes:
                 except Unprepared as unprepared:
                     own = unprepared.need
                 parts = self.ranks.gather(own)
-            if not (needs := {part for part in parts if isinstance(part, str)}):
+            needs: set[Any] = {part for part in parts if isinstance(part, str)}
+            if not needs:
                 return own, parts
             self._needs |= needs
             self._set_precision(self._least_dtype)

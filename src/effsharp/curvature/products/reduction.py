@@ -52,7 +52,7 @@ def measure_reduction(
     """
     seen = (_Seen(isolation, run, batch) for batch in batches)
     first = next(seen, None)
-    reference = first and first.reference()
+    reference = first.reference() if first else None
     if ranks.size > 1:
         reference = next(
             filter(None, ranks.gather(reference and [t.cpu() for t in reference])), None
@@ -69,7 +69,7 @@ def measure_reduction(
         kinds = {first.by_reruns()} if "unknown" in kinds else kinds
     found = ranks.gather((kinds, table, first and first.evidence()))
     kinds = set().union(*(kinds for kinds, _, _ in found)) - {None}
-    kind = kinds.pop() if len(kinds) == 1 else "neither" if kinds else "unknown"
+    kind: Kind = kinds.pop() if len(kinds) == 1 else "neither" if kinds else "unknown"
     evidence = next((evidence for *_, evidence in found if evidence), _Evidence(False, False))
     if kind == "sum":
         return Measured(is_sum=not (is_all and evidence.divides_by_size))

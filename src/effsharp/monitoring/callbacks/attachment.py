@@ -166,7 +166,7 @@ class Attachment:
 def _require_valid(options: dict[str, Any]) -> None:
     """Before training begins, since a mistake that is found later only brings a warning."""
     idle = torch.optim.SGD([torch.zeros(1, device="cpu")])
-    own = {"budget": _BUDGET} | options | {"group": None}
+    own: dict[str, Any] = {"budget": _BUDGET} | options | {"group": None}
     Monitor(nn.Module(), given_loss, [], idle, **own).close()
 
 

@@ -148,7 +148,7 @@ def label_count(trainer: Any, batch: Mapping[str, Any]) -> Number:
 def _saved(state: Any) -> dict[str, Any]:
     """The monitor's state, from the log that a resumed trainer has loaded."""
     entries = [entry for entry in state.log_history if _LAYERS in entry]
-    rows, layers = [], []
+    rows, layers = [], list[tuple[Any, ...]]()
     for entry in entries:
         row = {"step": entry["step"]}
         row |= {k.removeprefix(PREFIX): v for k, v in entry.items() if k.startswith(PREFIX)}

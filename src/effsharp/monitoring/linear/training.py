@@ -1,10 +1,12 @@
 """What has been stated of a training loop."""
 
 import math
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 from effsharp.curvature.errors import require_count, require_positive
+from effsharp.curvature.products.batches import Batch, with_rows
+from effsharp.curvature.products.counting import count_examples
 from effsharp.curvature.products.passes import Passes
 
 
@@ -30,6 +32,12 @@ class Training:
         require_positive(clip=1 if clip is None else clip)
         size = batch_size or math.nan
         return cls(size, dataset_size or math.inf, clip, size / ranks)
+
+    def stepping_on(self, arguments: tuple[Any, ...]) -> Self:
+        """Our optimizers' `step(x, y)` shows how many examples a summed loss adds up."""
+        if self.summed > 0 or len(arguments) != 2 or not with_rows(arguments):
+            return self
+        return replace(self, summed=count_examples(Batch(*arguments), None, True) or math.nan)
 
     def scale(self, probe: Passes) -> float:
         """A step's loss over the probe's. A sum grows with its examples."""

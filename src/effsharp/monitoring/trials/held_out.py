@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from contextlib import ExitStack
+from typing import Any
 
 import numpy as np
 from torch import nn
@@ -37,7 +38,7 @@ class HeldOut:
 
     def settle(self, training_batches: Callable[[], list[Batch]]) -> None:
         """Fix batch norm's statistics at those of these batches. Its own lag behind a trial."""
-        norms = [m for m in self.network.modules() if is_batch_norm(m) and m.training]
+        norms: list[Any] = [m for m in self.network.modules() if is_batch_norm(m) and m.training]
         for index, batch in enumerate(training_batches() if norms else ()):
             for layer in norms:
                 layer.momentum = 1 / (index + 1)

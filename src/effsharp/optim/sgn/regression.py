@@ -21,10 +21,10 @@ def require_summed(
     is_mean = loss_fn is not None and Loss(loss_fn).is_mean
     if loss_fn is not None and batch is not None and Loss(loss_fn).is_open:
         with suppress(RuntimeError):  # it holds something of the batch's own size
-            doubled = [torch.cat([tensor, tensor]) for tensor in batch]
-            once, twice = (
-                float(loss_and_slopes(loss_fn, *pair, [])[0]) for pair in (batch, doubled)
-            )
+            outputs, target = batch
+            once = float(loss_and_slopes(loss_fn, outputs, target, [])[0])
+            doubled = torch.cat([outputs, outputs]), torch.cat([target, target])
+            twice = float(loss_and_slopes(loss_fn, *doubled, [])[0])
             is_mean = abs(twice - once) < 1e-3 * abs(once)
     if is_mean:
         raise ValueError(

@@ -6,7 +6,6 @@ import sys
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from functools import cache
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
@@ -137,7 +136,6 @@ def _is_same(holder: Any, content: Any) -> bool:
     return len(holder) == len(content) and all(map(operator.is_, holder, content))
 
 
-@cache
 def _is_users(kind: type) -> bool:
     is_foreign = str(kind.__module__).partition(".")[0] in _FRAMEWORKS
     return kind is SimpleNamespace or not (is_foreign or issubclass(kind, Dataset | Sampler))

@@ -9,8 +9,8 @@ import torch
 from effsharp.curvature.products.borrowing.overrides import override
 
 _ALL: Any = torch.backends
-_KERNELS = (_ALL.cuda.matmul, _ALL.cudnn.conv, _ALL.cudnn.rnn)
-_KERNELS += (_ALL.mkldnn.matmul, _ALL.mkldnn.conv, _ALL.mkldnn.rnn)
+_KERNELS = [_ALL.cuda.matmul, _ALL.cudnn.conv, _ALL.cudnn.rnn]
+_KERNELS += [_ALL.mkldnn.matmul, _ALL.mkldnn.conv, _ALL.mkldnn.rnn]
 _FULL = ("ieee", "none")
 
 
