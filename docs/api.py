@@ -20,7 +20,16 @@ Every public name is an attribute of `effsharp`, `effsharp.optim` or `effsharp.c
 modules below those are internal. Bad input raises `ValueError` or `TypeError`. What would not fit
 in memory raises `MemoryError` beforehand, with its size and a remedy.
 """
-_RESULTS = ("Bounds", "DenseCurvature", "Density", "Estimate", "RateAdvice", "SpectralBounds")
+_RESULTS = (
+    "Bounds",
+    "DenseCurvature",
+    "Density",
+    "Estimate",
+    "Landscape",
+    "RateAdvice",
+    "Report",
+    "SpectralBounds",
+)
 
 
 def signature(name: str, call: Any) -> str:

@@ -9,18 +9,24 @@ from .curvature.bounds.matrix_free import stability_bounds as stability_bounds
 from .curvature.damping import suggest_damping as suggest_damping
 from .curvature.errors import ConvergenceWarning as ConvergenceWarning
 from .curvature.errors import NonFiniteError as NonFiniteError
+from .curvature.estimate import Eigenvalues as Eigenvalues
 from .curvature.estimate import Estimate as Estimate
 from .curvature.measure import effective_sharpness as effective_sharpness
 from .curvature.measure import sharpness as sharpness
 from .curvature.operator import Curvature as Curvature
 from .curvature.preconditioners.known_optimizers import register_optimizer as register_optimizer
 from .curvature.preconditioners.step_rule import StepRule as StepRule
+from .curvature.shares import LayerShares as LayerShares
+from .curvature.slices import Landscape as Landscape
+from .curvature.slices import landscape as landscape
 from .curvature.solvers.quadrature import Density as Density
 from .monitoring.checkpoint import stability as stability
 from .monitoring.monitor import Monitor as Monitor
 from .monitoring.rates.advice import RateAdvice as RateAdvice
 from .monitoring.rates.finder import find_lr as find_lr
 from .monitoring.rates.rehearsal import rehearse as rehearse
+from .monitoring.reports.checkpoint import Report as Report
+from .monitoring.reports.checkpoint import report as report
 from .pipeline.reporting.loading import load_experiment as load_experiment
 from .pipeline.reporting.loading import load_results as load_results
 

@@ -13,6 +13,7 @@ from effsharp.curvature.products.forward import Examples
 from effsharp.curvature.products.losses import LossFunction, Reduction
 from effsharp.curvature.products.objective import Derivatives, Objective
 from effsharp.curvature.ranks import Group, Ranks
+from effsharp.curvature.shares import layer_shares
 from effsharp.curvature.solvers.lanczos import MAX_STEPS, Eigenpair, Lanczos
 
 
@@ -130,4 +131,5 @@ def as_estimate(pair: Eigenpair, solver: Lanczos, objective: Objective) -> Estim
         objective.known_samples,
         vector,
         derivatives=objective.derivatives,
+        shares=layer_shares(pair.vectors, objective.layout, objective.layers),
     )

@@ -15,7 +15,7 @@ from effsharp.curvature.errors import (
     require_positive,
     warn,
 )
-from effsharp.curvature.estimate import Estimate
+from effsharp.curvature.estimate import Eigenvalues, Estimate
 from effsharp.curvature.fingerprint import Fingerprint
 from effsharp.curvature.measure import as_estimate
 from effsharp.curvature.preconditioners.choice import PreconditionerChoice, build_pencil
@@ -30,6 +30,7 @@ from effsharp.curvature.solvers.quadrature import Density, estimate_density
 from effsharp.curvature.solvers.trace import estimate_trace
 
 _PRODUCT_TOL = 1e-5
+_SYMBOLS = {"hessian": "H", "gauss_newton": "G", "empirical_fisher": "F"}
 
 
 class Curvature:
@@ -64,17 +65,21 @@ class Curvature:
             self._pencil = build_pencil(self._objective, matrix, preconditioner, damping)
             self._fingerprint = Fingerprint(model)
         self.shape = (self._objective.layout.dimension,) * 2
+        self._name = ("" if preconditioner is None else "P⁻¹") + _SYMBOLS[matrix]
+
+    def __repr__(self) -> str:
+        return f"Curvature: {self._name} over {self.shape[0]:,} weights"
 
     def __matmul__(self, vector: Tensor) -> Tensor:
         """P⁻¹Av, for a vector or for each column of a matrix."""
         with self._objective.ranks.together():
             return self._times(self._pencil.apply, vector)
 
-    def largest(self, k: int = 1, tol: float = 1e-4, max_steps: int = MAX_STEPS) -> list[Estimate]:
+    def largest(self, k: int = 1, tol: float = 1e-4, max_steps: int = MAX_STEPS) -> Eigenvalues:
         """The `k` largest eigenvalues, descending and with multiplicity, and their vectors."""
         return self._eigenpairs("largest", k, tol, max_steps)
 
-    def smallest(self, k: int = 1, tol: float = 1e-4, max_steps: int = MAX_STEPS) -> list[Estimate]:
+    def smallest(self, k: int = 1, tol: float = 1e-4, max_steps: int = MAX_STEPS) -> Eigenvalues:
         """The `k` smallest eigenvalues, ascending and with multiplicity, and their vectors."""
         return self._eigenpairs("smallest", k, tol, max_steps)
 
@@ -100,7 +105,7 @@ class Curvature:
         require_count(probes=probes, steps=steps)
         generator = private_generator(self._objective.seed)
         with self._measuring():
-            return estimate_density(self._pencil, probes, steps, generator)
+            return estimate_density(self._pencil, probes, steps, generator, self._name)
 
     def to_scipy(self) -> LinearOperator:
         """The same operator on NumPy arrays. With a preconditioner it is not symmetric."""
@@ -140,10 +145,11 @@ class Curvature:
             warn(f"the preconditioner's solve reached only {error:.2g}", ConvergenceWarning)
         return layout.cast(image)
 
-    def _eigenpairs(self, end: End, k: int, tol: float, max_steps: int) -> list[Estimate]:
+    def _eigenpairs(self, end: End, k: int, tol: float, max_steps: int) -> Eigenvalues:
         require_count(k=k)
         if k > self.shape[0]:
             raise ValueError(f"k is {k}, but the model has {self.shape[0]} trainable weights")
         with self._measuring():
             solver = Lanczos(self._pencil, tol, self._objective.seed, max_steps)
-            return [as_estimate(pair, solver, self._objective) for pair in solver.several(end, k)]
+            found = [as_estimate(pair, solver, self._objective) for pair in solver.several(end, k)]
+        return Eigenvalues(found, self._name)

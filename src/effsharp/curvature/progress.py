@@ -33,6 +33,11 @@ class Progress:
         if self._bar is not None:
             self._bar.close()
 
+    def describe(self, label: str) -> None:
+        self._options["desc"] = label
+        if self._bar is not None:
+            self._bar.set_description(label)
+
     def advance(self, count: int = 1, **status: float) -> None:
         if self._bar is None and time.monotonic() - self._started >= QUIET_SECONDS:
             from tqdm.auto import tqdm

@@ -7,8 +7,8 @@ from typing import Any, Literal, Protocol, TypeVar
 from torch.overrides import TorchFunctionMode
 
 T = TypeVar("T")
-Need = Literal["copies", "switches"]
-"""Copies of the weights, which may be written; or the user's own TF32 switches, to read."""
+Need = Literal["copies", "switches", "checkpoints", "autocast"]
+"""Copies of the weights, to write; the user's own TF32 switches, to read; or a detour."""
 
 
 class Unprepared(BaseException):

@@ -18,6 +18,7 @@ from effsharp.monitoring.signs.history import START, Row
 from effsharp.monitoring.signs.probe import Probe
 from effsharp.monitoring.signs.scan import WINDOW, Window
 from effsharp.monitoring.trials.window import trial_window
+from effsharp.plotting.display import Entries
 
 
 def stability(
@@ -62,4 +63,4 @@ def stability(
         raise ValueError(
             "the optimizer has no preconditioner before its first step: load its state"
         )
-    return row | {"step": 0}
+    return Entries(row, step=0)

@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import itertools
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -30,6 +31,7 @@ from effsharp.curvature.products.forward import Examples
 from effsharp.curvature.products.losses import Loss, LossFunction, Reduction
 from effsharp.curvature.products.objective import DERIVATIVES, Derivatives
 from effsharp.curvature.ranks import Group, Ranks
+from effsharp.curvature.shares import LayerShares
 from effsharp.curvature.solvers.lanczos import MAX_STEPS
 from effsharp.curvature.supervision import is_measuring
 from effsharp.curvature.vectors import local, trainable
@@ -37,10 +39,12 @@ from effsharp.monitoring.assessment import BLANK_ROW, Assessor
 from effsharp.monitoring.linear.account import Account
 from effsharp.monitoring.linear.training import Training
 from effsharp.monitoring.pace import Pace
+from effsharp.monitoring.reports.run import describe_run, run_page
 from effsharp.monitoring.signs.history import History, Row
 from effsharp.monitoring.signs.probe import Probe
 from effsharp.monitoring.signs.scan import WINDOW, Window
 from effsharp.monitoring.trials.window import trial_window
+from effsharp.plotting.page import Page
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -193,9 +197,11 @@ class Monitor:
         self._has_warned = any(row["state"] == "ruined" for row in self.rows)
 
     @property
-    def shares(self) -> dict[str, float]:
+    def shares(self) -> LayerShares:
         """The latest row's part of `layers()`."""
-        return dict(self._account.shares)
+        step = self.rows[-1]["step"] if self.rows else None
+        latest = itertools.takewhile(lambda entry: entry[0] == step, reversed(self._layers))
+        return LayerShares(reversed([entry[1:] for entry in latest]))
 
     def to_frame(self) -> "DataFrame":
         """The rows. The columns from `sharpness` on need eigenvalues.
@@ -227,9 +233,16 @@ class Monitor:
 
     def plot(self) -> "Figure":
         """The loss and the state, the rate beside its limit, and the curvature if it is there."""
-        from effsharp.monitoring.plot import plot_rows
+        from effsharp.plotting.monitor import plot_rows
 
         return plot_rows(self.to_frame(), self.layers())
+
+    def report(self) -> Page:
+        """The run so far on one page, which a notebook shows and `.save("run.html")` writes."""
+        return run_page(self.rows, self.failure, self.plot(), self._layers)
+
+    def __repr__(self) -> str:
+        return "\n".join(describe_run(self.rows, self.failure))
 
     def _safely(self, hook: Callable[..., None], optimizer: Optimizer, args: Any, _: Any) -> None:
         if self.failure is not None or is_measuring():

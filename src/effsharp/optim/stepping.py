@@ -19,16 +19,14 @@ from effsharp.curvature.vectors import trainable
 def in_own_precision(model: nn.Module, x: Any, y: Any) -> Iterator[tuple[Any, Any]]:
     """Sets autocast aside, whose rounding would swamp a curvature. Gives the batch to use then."""
     weight = trainable(model)[0]
-    if not torch.is_autocast_enabled(weight.device.type):
-        yield x, y
-        return
+    is_on = torch.is_autocast_enabled(weight.device.type)
 
     def cast(tensor: Tensor) -> Tensor:
-        return tensor.to(weight.dtype) if tensor.is_floating_point() else tensor
+        return tensor.to(weight.dtype) if is_on and tensor.is_floating_point() else tensor
 
     try:
         with without_autocast(weight.device):
-            yield map_tensors(cast, (x, y))
+            yield map_tensors(cast, (x, y)) if is_on else (x, y)
     finally:
         torch.clear_autocast_cache()  # it holds casts of the old weights
 

@@ -1,5 +1,6 @@
 """A measurement leaves the process alone, and gives the loss nothing that the model could not."""
 
+import dataclasses
 import subprocess
 import sys
 import threading
@@ -214,3 +215,135 @@ def test_changed_weights_are_noticed_however_they_were_written(change):
     for call in (operator.largest, operator.trace, lambda: dense.hessian):
         with pytest.raises(RuntimeError, match="weights have changed"):
             call()
+
+
+class _Swish(torch.autograd.Function):
+    @staticmethod
+    def forward(context, x):
+        context.save_for_backward(x)
+        return x * x.sigmoid()
+
+    @staticmethod
+    def backward(context, slope):
+        (x,) = context.saved_tensors
+        return slope * x.sigmoid() * (1 + x * (1 - x.sigmoid()))
+
+
+class _Detoured(nn.Module):
+    """`body(self, x)` asks for checkpoints and autocast, which a plain copy does without."""
+
+    def __init__(self, body, is_plain):
+        super().__init__()
+        torch.manual_seed(0)
+        self.a, self.b, self.c = nn.Linear(3, 4), nn.Linear(4, 4), nn.Linear(4, 2)
+        self.body, self.is_plain = body, is_plain
+
+    def saving(self, function, x, reentrant=True):
+        return function(x) if self.is_plain else checkpoint(function, x, use_reentrant=reentrant)
+
+    def block(self, h):
+        return self.b(h).tanh()
+
+    def forward(self, x):
+        return self.body(self, x)
+
+
+def _hands_on_a_side_result(net, x):
+    kept = []
+    h = net.saving(lambda h: kept.append(net.block(h)) or kept[0].sin(), net.a(x))
+    return net.c(h + kept[0])
+
+
+def _asks_for_autocast(net, x):
+    with torch.autocast("cpu", enabled=not net.is_plain):
+        h = net.a(x)
+        h = h.to(torch.get_autocast_dtype("cpu")) if torch.is_autocast_enabled("cpu") else h
+        return net.c(net.block(h)).float()
+
+
+def _differentiates_a_checkpoint(net, x):
+    x = x.clone().requires_grad_()
+    with torch.autocast("cpu", enabled=not net.is_plain):
+        u = net.c(net.saving(net.block, net.a(x), reentrant=False))
+    return u + torch.autograd.grad(u.sum(), x, create_graph=True)[0][:, :2]
+
+
+@pytest.mark.filterwarnings("ignore:None of the inputs have requires_grad")
+@pytest.mark.parametrize(
+    "body",
+    [
+        lambda net, x: net.c(net.saving(lambda x: net.block(net.a(x)), x)),
+        lambda net, x: net.c(net.saving(lambda h: [net.block(h)], net.a(x))[0]),
+        lambda net, x: net.c(_Swish.apply(net.saving(net.block, net.a(x)))),
+        lambda net, x: net.c(net.saving(lambda h: net.saving(net.block, h).sin(), net.a(x), False)),
+        _hands_on_a_side_result,
+        _asks_for_autocast,
+        _differentiates_a_checkpoint,
+    ],
+)
+def test_a_model_that_needs_a_detour_is_measured_as_its_plain_copy(body):
+    x, y = torch.randn(2, 12, 3, generator=torch.Generator().manual_seed(1))
+    before = dict(vars(CheckpointFunction)), torch.set_autocast_enabled
+    found, plain = (
+        effsharp.sharpness(_Detoured(body, is_plain), nn.MSELoss(), (x, y[:, :2])).value
+        for is_plain in (False, True)
+    )
+    assert found == pytest.approx(plain, rel=1e-5)
+    assert (dict(vars(CheckpointFunction)), torch.set_autocast_enabled) == before
+
+
+def test_a_detour_leaves_other_threads_their_autocast_and_checkpoints():
+    seen = []
+
+    def elsewhere():
+        with torch.autocast("cpu"):
+            x = torch.ones(2, 2, requires_grad=True)
+            y = checkpoint(lambda x: x @ x, x, use_reentrant=True)
+        seen.append((y.dtype, y.grad_fn.name()))
+
+    def body(net, x):
+        (thread := threading.Thread(target=elsewhere)).start()
+        thread.join()
+        return _asks_for_autocast(net, x) + _hands_on_a_side_result(net, x)
+
+    effsharp.sharpness(_Detoured(body, False), nn.MSELoss(), (torch.ones(4, 3), torch.ones(4, 2)))
+    assert set(seen) == {(torch.bfloat16, "CheckpointFunctionBackward")}
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::DeprecationWarning")
+def test_torchscript_is_measured_as_the_eager_model():
+    torch.manual_seed(0)
+    model, data = nn.Sequential(nn.Linear(3, 4), nn.Tanh(), nn.Linear(4, 3)), torch.randn(2, 8, 3)
+    eager = effsharp.sharpness(model, nn.MSELoss(), tuple(data)).value
+    for other in (torch.jit.script(model), nn.Sequential(torch.jit.trace(model, data[0]))):
+        assert effsharp.sharpness(other, nn.MSELoss(), tuple(data)).value == pytest.approx(eager)
+
+
+def test_a_model_that_draws_from_an_iterator_is_refused_and_loses_nothing():
+    model = _Detoured(lambda net, x: net.c(net.a(x)) * next(net.gains), True)
+    model.gains = iter([1, 2, 3])
+    with pytest.raises(ValueError, match="draws from the iterator 'gains'"):
+        effsharp.sharpness(model, nn.MSELoss(), (torch.ones(4, 3), torch.ones(4, 2)))
+    assert list(model.gains) == [1, 2, 3]
+
+
+def test_slots_samplers_and_schedulers_that_a_pass_changes_are_put_back():
+    @dataclasses.dataclass(slots=True)
+    class Counter:
+        passes: int = 0
+
+    def body(net, x):
+        net.counter.passes += 1
+        net.sampler.num_samples += 1
+        net.scheduler.last_epoch += 1
+        return net.c(net.a(x))
+
+    model = _Detoured(body, True)
+    model.counter, model.sampler = Counter(), torch.utils.data.WeightedRandomSampler([1.0], 1)
+    model.scheduler = torch.optim.lr_scheduler.StepLR(torch.optim.SGD(model.parameters()), 1)
+    effsharp.sharpness(model, nn.MSELoss(), (torch.ones(4, 3), torch.ones(4, 2)))
+    assert (model.counter.passes, model.sampler.num_samples, model.scheduler.last_epoch) == (
+        0,
+        1,
+        0,
+    )

@@ -172,3 +172,51 @@ def test_a_list_is_counted_rightly_or_not_at_all(lengths, join, target, samples)
     assert effsharp.sharpness(*problem).samples == samples
     row = effsharp.stability(*problem, torch.optim.SGD(problem[0].parameters(), 1e-3))
     assert row["samples"] == approx(samples or torch.nan, nan_ok=True)
+
+
+class _WithItsLoss(nn.Module):
+    def __init__(self, model, loss):
+        super().__init__()
+        self.model, self.loss = model, loss
+
+    def forward(self, x, y):
+        return self.loss(self.model(x), y)
+
+
+def _masked(output, target):
+    mask = target[..., 0] != 0
+    return ((output - target).square().sum(-1) * mask).sum() / mask.sum()
+
+
+def _balanced(output, target):
+    labels = (target[..., 0] > 0).long().flatten()
+    weight = 1 / labels.bincount(minlength=2).clamp(min=1).to(output)
+    return nn.functional.cross_entropy(output.flatten(0, 1), labels, weight)
+
+
+@pytest.mark.parametrize("is_inside", [False, True])
+@pytest.mark.parametrize("width", [2, 5])
+@pytest.mark.parametrize(
+    "loss",
+    [
+        _masked,
+        _balanced,
+        lambda output, target: nn.functional.mse_loss(output, target) / target.square().mean(),
+    ],
+)
+def test_a_scale_that_differs_between_batches_is_weighed_rightly_or_refused(loss, width, is_inside):
+    torch.manual_seed(0)
+    model = nn.Sequential(nn.Linear(2, 3), nn.Tanh(), nn.Linear(3, 2)).double()
+    x, y = torch.randn(2, 16, 5, 2, dtype=torch.float64)
+    x[8:] *= 4
+    y[8:, 2:] = 0
+    whole = effsharp.sharpness(model, loss, (x, y)).value
+    batches = [(x[:8], y[:8]), (x[8:, :width], y[8:, :width])]
+    if is_inside:
+        model, loss = _WithItsLoss(model, loss), lambda value, _: value
+        batches = [{"x": x, "y": y} for x, y in batches]
+    try:
+        found = effsharp.sharpness(model, loss, batches).value
+    except ValueError as error:
+        found = str(error)
+    assert found == pytest.approx(whole, rel=1e-4) or "several batches, but" in str(found)

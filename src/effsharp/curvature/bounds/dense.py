@@ -16,6 +16,7 @@ from effsharp.curvature.products.losses import LossFunction, Reduction
 from effsharp.curvature.products.objective import Derivatives, Objective
 from effsharp.curvature.products.passes import Matrix
 from effsharp.curvature.progress import Progress
+from effsharp.plotting.display import Tabulated
 
 # Columns times examples in one batched product: enough to amortise Python, and still in cache.
 _BATCHED_EXAMPLES = 2**13
@@ -31,6 +32,10 @@ class DenseCurvature:
     def __init__(self, objective: Objective) -> None:
         self._objective, self._fingerprint = objective, Fingerprint(objective.model)
         self._require_memory(2)
+
+    def __repr__(self) -> str:
+        size = self._objective.layout.size
+        return f"DenseCurvature: hessian, gauss_newton and empirical_fisher, each {size} × {size}"
 
     @cached_property
     def hessian(self) -> Tensor:
@@ -101,8 +106,8 @@ def dense_curvature(
     )
 
 
-@dataclass(frozen=True)
-class SpectralBounds:
+@dataclass(frozen=True, repr=False)
+class SpectralBounds(Tabulated):
     """What the spectra of Q = H − G, with eigenpairs (λᵢ, uᵢ), and of P = F + γI give.
 
     Attributes:

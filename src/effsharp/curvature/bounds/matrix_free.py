@@ -22,13 +22,14 @@ from effsharp.curvature.solvers.conjugate_gradients import ConjugateGradients
 from effsharp.curvature.solvers.lanczos import MAX_STEPS, Eigenpair, Lanczos
 from effsharp.curvature.solvers.pencil import Pencil
 from effsharp.curvature.vectors import dot
+from effsharp.plotting.display import Tabulated
 
 RAYLEIGH_VECTORS = 64
 RAYLEIGH_CUTOFF = 1e-10
 
 
-@dataclass(frozen=True)
-class Bounds:
+@dataclass(frozen=True, repr=False)
+class Bounds(Tabulated):
     """S_eff for P = F + γI, and what bounds it. Norms are spectral.
 
     Attributes:

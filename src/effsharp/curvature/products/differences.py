@@ -40,14 +40,18 @@ class Point:
     @contextmanager
     def moved(self, direction: Tensor | None, step: float) -> Iterator[None]:
         """Give the model the weights θ + step · direction."""
-        layout = self.passes.layout
+        layout, isolation = self.passes.layout, self.passes.isolation
         if isinstance(layout, ShardedLayout):
-            with self.passes.isolation, layout.at(self.weights, direction, step):
+            with isolation, isolation.wary(), layout.at(self.weights, direction, step):
                 yield
             return
         weights = self.weights if direction is None else self.weights.add(direction, alpha=step)
         pairs = zip(layout.parameters, layout.split(weights), strict=True)
-        with self.passes.isolation, substituted((p, values.to(p.dtype)) for p, values in pairs):
+        with (
+            isolation,
+            isolation.wary(),
+            substituted((p, values.to(p.dtype)) for p, values in pairs),
+        ):
             yield
 
     def evaluate(self, direction: Tensor | None, step: float) -> tuple[float, Tensor]:

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from effsharp.curvature.devices import widened
 from effsharp.curvature.errors import require_count
 from effsharp.curvature.products.batches import Batch, with_rows
 from effsharp.curvature.products.counting import count_examples
@@ -32,7 +33,10 @@ class Forward:
             self.output = batch.forward(model)
         if isinstance(call := self.output, LossCall):
             self.loss_fn = Loss(call.function).times(call.factor, loss.is_sum)
-            self.output, self.batch = call.prediction, Batch(batch.inputs, call.target)
+            # Autocast, which has ended by now, would have taken the loss in float32.
+            self.output, target = widened(call.prediction, torch.float32), call.target
+            target = widened(target, torch.float32) if target.is_floating_point() else target
+            self.batch = Batch(batch.inputs, target)
         self.is_time_major = bool(sequences)
         if stated is not None:
             require_count(examples=stated)

@@ -35,6 +35,10 @@ _USELESS_ERROR = 0.05
 _SEED_OFFSET = 0x0D1F_0000
 
 
+class SecondDerivativeError(ValueError):
+    """The loss has none that can be trusted."""
+
+
 class Objective(Passes):
     """`tol` is the accuracy that is wanted, which decides the differences' precision."""
 
@@ -96,7 +100,7 @@ class Objective(Passes):
         if not self._is_gradient_of_loss(check):
             cause = f"the gradient is not that of the loss. The cause is among: {self.suspects}."
             if self.suspects.functions or not may_use_autograd or self._mismatch(check) == math.inf:
-                raise ValueError(
+                raise SecondDerivativeError(
                     f"there is no second derivative to measure, as {cause} "
                     "derivatives='autograd' skips this check."
                 )
@@ -112,7 +116,7 @@ class Objective(Passes):
         del check, aside
         found = self._calibration(passes, weights, tol)
         if found.error > _USELESS_ERROR:
-            raise ValueError(
+            raise SecondDerivativeError(
                 "autograd's second derivative is not to be used, and finite differences are off "
                 f"by {found.error:.0%}: the loss is noisy or has kinks at these weights. Its graph "
                 f"holds {self.suspects or 'nothing unusual'}. It may help to let the model run in "

@@ -12,7 +12,8 @@ from effsharp.curvature.products.inspection import nodes_behind
 from effsharp.curvature.products.losses import Head
 
 # The place of the argument whose logarithm each takes.
-_LOGARITHMS = {"log": 0, "log_": 0, "log1p": 0, "logit": 0, "binary_cross_entropy": 0}
+_LOGARITHMS = {f"log{base}{end}": 0 for base in ("", "2", "10", "1p", "it") for end in ("", "_")}
+_LOGARITHMS |= {"special_log1p": 0, "special_logit": 0, "binary_cross_entropy": 0}
 _LOGARITHMS |= {"xlogy": 1, "xlog1py": 1, "special_xlogy": 1, "special_xlog1py": 1}
 _COMPARISONS = {"gt", "ge", "lt", "le", "__gt__", "__ge__", "__lt__", "__le__", "sign", "sgn"}
 # Loose enough for a loss that guards its logarithm with a small constant or a clamp.
@@ -26,7 +27,8 @@ class Use(TorchFunctionMode):
         super().__init__()
         self._leaf = output.detach().requires_grad_()
         self._arguments: list[Tensor] = []
-        self._compares = self._asserts = False
+        self._asserted: list[Tensor] = []
+        self._compares = False
         with self:
             self._value = head.at({output: self._leaf})
 
@@ -34,10 +36,11 @@ class Use(TorchFunctionMode):
         self, func: Callable[..., Any], _: Iterable[type], args: Any = (), kwargs: Any = None
     ) -> Any:
         name = getattr(func, "__name__", "")
-        if (place := _LOGARITHMS.get(name, len(args))) < len(args):
-            if getattr(argument := args[place], "requires_grad", False):
-                self._arguments.append(argument.detach() + name.endswith(("1p", "1py")))
-                self._asserts |= name == "binary_cross_entropy"
+        if (place := _LOGARITHMS.get(name)) is not None:
+            argument = args[place] if place < len(args) else kwargs[("input", "other")[place]]
+            if getattr(argument, "requires_grad", False):
+                self._arguments.append(argument.detach() + ("1p" in name))
+                self._asserted += [argument] * (name == "binary_cross_entropy")
         elif name in _COMPARISONS:
             self._compares |= any(getattr(x, "requires_grad", False) for x in args)
         return func(*args, **kwargs or {})
@@ -52,8 +55,10 @@ class Use(TorchFunctionMode):
         is_logarithm = bool(f.max() <= 0)
         if not self._arguments:
             return is_logarithm and self._is_linear()
-        if not (self._asserts or self._compares):
+        if not (self._asserted or self._compares):
             return True
+        if any(self._derivative(p.sum()).count_nonzero() > p.numel() for p in self._asserted):
+            return False  # a sum of several outputs may pass 1
         least, largest = (f.exp() if is_logarithm else f).aminmax()
 
         def is_output(p: Tensor) -> bool:

@@ -31,6 +31,7 @@ from effsharp.curvature.products.losses import Loss, LossFunction, Measured, Red
 from effsharp.curvature.products.reduction import measure_reduction
 from effsharp.curvature.products.repeats import Repeats
 from effsharp.curvature.ranks import ALONE, Ranks
+from effsharp.curvature.shares import layers_of
 from effsharp.curvature.supervision import Need, Unprepared
 from effsharp.curvature.vectors import norm
 
@@ -71,6 +72,7 @@ class Passes:
         self.loss = Loss(loss_fn, reduction)
         self._measured = reduction if isinstance(reduction, Measured) else None
         self.ranks, self.layout = ranks, layout_of(model, dtype, ranks)
+        self.layers = layers_of(model)
         self._require_one_model()
         self._weights: list[float] = []
         self._kept: Graph | None = None

@@ -8,9 +8,9 @@ model runs on some examples, and on two copies of them.
 
 import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import torch
@@ -37,7 +37,7 @@ _REMEDY = (
     "target to the denominator of its mean."
 )
 _FAULTS = {
-    "neither": "the loss is neither a sum over the examples nor a mean that counts each alike",
+    "neither": "the loss is neither a sum nor a mean whose batches can be weighed",
     "unknown": "it could not be measured whether the loss is a mean or a sum",
 }
 
@@ -59,11 +59,15 @@ def measure_reduction(
         )
     rows, kinds = [], set[Any]()
     for each in itertools.chain([first], seen) if first else ():
-        rows.append(each.row(reference))
-        if not each.has_own_denominator and (reference is None or not each.has_rows):
-            break
-    numbers = iter(read([number for row in rows for number in row]))
-    table = [_Row(*itertools.islice(numbers, len(row))) for row in rows]
+        rows.append((each.row(reference), each.counts))
+    numbers = iter(read([number for row in rows for part in row for number in part]))
+    table = [
+        replace(
+            _Row(*itertools.islice(numbers, len(fields))),
+            counts=tuple(itertools.islice(numbers, len(counts))),
+        )
+        for fields, counts in rows
+    ]
     if first:
         kinds = {row.kind for row in table}
         kinds = {first.by_reruns()} if "unknown" in kinds else kinds
@@ -71,9 +75,15 @@ def measure_reduction(
     kinds = set().union(*(kinds for kinds, _, _ in found)) - {None}
     kind: Kind = kinds.pop() if len(kinds) == 1 else "neither" if kinds else "unknown"
     evidence = next((evidence for *_, evidence in found if evidence), _Evidence(False, False))
+    everyones = [row for _, rows, _ in found for row in rows]
+    if kind == "unknown" and evidence.averages:
+        kind = "mean"
+    if _depends_on_batch(kind, everyones):
+        fault = f"{_FAULTS['neither']}. {_REMEDY}"
+        return Measured(fault=fault, has_scale=kind == "mean" or evidence.averages)
     if kind == "sum":
         return Measured(is_sum=not (is_all and evidence.divides_by_size))
-    return _as_mean(kind, [row for _, rows, _ in found for row in rows], table, evidence)
+    return _as_mean(kind, everyones, table, evidence)
 
 
 @dataclass(frozen=True)
@@ -83,6 +93,11 @@ class _Row:
     size: float
     own_denominator: float
     """That of the built-in loss of which this is a multiple."""
+    factor: float = math.nan
+    """The multiple, if that loss is a mean."""
+    multiplier: float = math.nan
+    class_weights: float = math.nan
+    """As `LossCall` has them."""
     copies: float = math.nan
     """Of one example, which make the reference."""
     is_common: float = 0.0
@@ -91,6 +106,10 @@ class _Row:
     of_batch: float = math.nan
     misfit: float = math.nan
     """How far the slopes are from being multiples of what they were."""
+    stretch: float = 1.0
+    """What twice the width does to an example's slopes, if this batch has a width of its own."""
+    counts: tuple[float, ...] = ()
+    """As `LossCalls` has them."""
 
     @property
     def denominator(self) -> float:
@@ -121,11 +140,36 @@ class _Evidence:
     divides_by_size: bool
 
 
+def _depends_on_batch(kind: Kind, rows: list[_Row]) -> bool:
+    """Whether a term is scaled in a way that no test within one batch can show."""
+    if not _are_equal(row.class_weights for row in rows):
+        return True
+    if kind == "sum":
+        return not _are_equal(row.multiplier for row in rows)
+    if kind == "mean" and all(row.is_common for row in rows):
+        return False
+    if all(row.own_denominator >= 0 for row in rows):
+        return not _are_equal(row.factor for row in rows)
+    if any(abs(row.stretch - 1) > _TOLERANCE for row in rows):
+        return True  # a mean over positions, or over examples of their own means
+    # What was divided by must be a constant, or in step with the examples. A loop over the
+    # examples may divide each by its own length.
+    rows = [row for row in rows if row.kind == "unknown" and len(row.counts) < row.size]
+    return len({len(row.counts) for row in rows}) == 1 and not all(
+        _are_equal(column) or _are_equal(n / row.size for n, row in zip(column, rows, strict=True))
+        for column in zip(*(row.counts for row in rows), strict=True)
+    )
+
+
+def _are_equal(numbers: Iterable[float]) -> bool:
+    known = [number for number in numbers if math.isfinite(number)]
+    return all(math.isclose(number, known[0], rel_tol=1e-5) for number in known)
+
+
 def _as_mean(kind: Kind, everyones: list[_Row], own: list[_Row], evidence: _Evidence) -> Measured:
-    if kind == "unknown" and evidence.averages:
-        kind = "mean"
     is_built_in = all(row.own_denominator >= 0 for row in everyones)
-    if is_built_in and (kind == "mean" or evidence.averages):  # as a contrastive loss is
+    is_one_mean = all(math.isfinite(row.factor) for row in everyones)  # as a contrastive loss is
+    if is_built_in and (kind == "mean" or is_one_mean) and _are_equal(r.factor for r in everyones):
         return Measured(denominators=tuple(row.own_denominator for row in own))
     if kind == "mean" and all(row.is_common and row.denominator >= 0 for row in everyones):
         return Measured(denominators=tuple(row.denominator for row in own))
@@ -148,9 +192,11 @@ class _Seen:
         self._may_be_cut = forward.is_counted and batch.may_be_cut(forward.size)
         call, self._calls.found = self._calls.found.get(value), {}
         self.has_own_denominator = call is not None and not forward.loss_fn.builtin
-        self._own: Number = math.nan
+        self.counts, self._own = self._calls.counts, list[Number]([math.nan] * 4)
         if call is not None and self.has_own_denominator:
-            self._own = Loss(call.function).times(call.factor, False).denominator(call.target, 0)
+            factor = math.nan if (loss := Loss(call.function)).is_sum else call.factor
+            denominator = loss.times(call.factor, False).denominator(call.target, 0)
+            self._own = [denominator, factor, call.multiplier, call.class_weights]
         pair = Batch(forward.output, forward.batch.target)
         rows = list(dict.fromkeys(with_rows([pair.inputs, pair.target])))
         outputs = [f for f in with_rows(pair.inputs) if f.requires_grad]
@@ -182,7 +228,7 @@ class _Seen:
 
     def row(self, common: list[Tensor] | None) -> list[Number]:
         """The fields of a `_Row`."""
-        start: list[Number] = [self._size, self._own]
+        start: list[Number] = [self._size, *self._own]
         if common is None or not self.has_rows:
             return start
         shapes = [(len(t) // self._size, *t.shape[1:]) for t in self._rows]
@@ -196,6 +242,7 @@ class _Seen:
                 joined = list(map(torch.cat, zip(reference, self._rows, strict=True)))
                 both = self._slopes(joined, copies + self._size).split([copies, self._size])
                 before = self._slopes(reference, copies), alone
+                stretch = 1.0 if is_common else self._stretch(example, common)
         except torch.OutOfMemoryError:
             raise
         except _MISFITS:
@@ -205,7 +252,7 @@ class _Seen:
         misfit = sum(((b - r * a).norm() / b.norm()).nan_to_num(0) for r, a, b in parts)
         for breach in fence.breaches.values():
             ratios[0] = ratios[0].masked_fill(breach, math.nan)
-        return [*start, copies, is_common, *ratios, misfit]
+        return [*start, copies, is_common, *ratios, misfit, stretch]
 
     def by_reruns(self) -> Kind:
         if not self._may_be_cut:
@@ -216,8 +263,9 @@ class _Seen:
                 once = self._rerun(0, half)
                 twice = self._rerun(0, half, copies=2)
                 if self._loss.builtin or self.has_own_denominator:
-                    ratio = read([2 * twice[1] / once[1]])[0]
-                    return _by_ratio(ratio, _TOLERANCE)
+                    ratio, *weights = read([2 * twice[1] / once[1], once[2], twice[2]])
+                    if _are_equal(weights):
+                        return _by_ratio(ratio, _TOLERANCE)
                 again = self._rerun(0, half)[0]
                 rest = self._rerun(half, self._size)[0] if self._size > half else 0.0
             numbers = [once[0], twice[0], again, rest, self._value, *fence.breaches.values()]
@@ -239,18 +287,24 @@ class _Seen:
     def _is_plain_sum(self) -> bool:
         return (self._loss.builtin or self.has_own_denominator) and not self.evidence().averages
 
-    def _rerun(self, start: int, stop: int, copies: int = 1) -> tuple[Tensor, Number]:
-        """The loss on these examples, and what a built-in one multiplies each term by."""
+    def _rerun(self, start: int, stop: int, copies: int = 1) -> tuple[Tensor, Number, Number]:
+        """The loss on these examples, and a built-in one's multiplier and class weights."""
         device = with_rows([self._batch.inputs, self._batch.target])[0].device
         batch = self._batch.select(torch.arange(start, stop, device=device).repeat(copies))
         with self._isolation.watching(calls := LossCalls()):
             value = self._run(batch).value()
         if (call := calls.found.get(value)) is None:
-            return value.detach(), math.nan
-        loss = Loss(call.function)
-        return value.detach(), call.factor / (
-            1 if loss.is_sum else loss.denominator(call.target, 0)
-        )
+            return value.detach(), math.nan, math.nan
+        return value.detach(), call.multiplier, call.class_weights
+
+    def _stretch(self, example: Sequence[Tensor], common: Sequence[Tensor]) -> Tensor:
+        """Two copies of it, so that a loss that needs several examples has them."""
+        wider = [
+            t.repeat([1 + (a != b) for a, b in zip(t.shape, other.shape, strict=True)])
+            for t, other in zip(example, common, strict=True)
+        ]
+        wide, narrow = (self._slopes([torch.cat([t, t]) for t in e], 2) for e in (wider, example))
+        return wide.abs().max() / narrow.abs().max()
 
     def _slopes(self, rows: Sequence[Tensor], examples: int | None = None) -> Tensor:
         """In the outputs, with a row for each example."""

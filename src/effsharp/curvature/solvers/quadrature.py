@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -17,18 +18,24 @@ from effsharp.curvature.solvers.conjugate_gradients import ConjugateGradients
 from effsharp.curvature.solvers.krylov import Array
 from effsharp.curvature.solvers.pencil import Pencil
 from effsharp.curvature.solvers.preconditioner import Covariance
+from effsharp.plotting.display import Pictured
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 # Far below the sampling error of any affordable number of probes.
 _ACCURACY = 1e-3
 _MAX_ROOT_STEPS = 2000
 
 
-@dataclass(frozen=True, eq=False)
-class Density:
+@dataclass(frozen=True, eq=False, repr=False)
+class Density(Pictured):
     """A distribution with Σ `weights` · f(`nodes`) ≈ the mean of f over all eigenvalues."""
 
     nodes: Array
     weights: Array
+    matrix: str = "H"
 
     def smoothed(self, points: ArrayLike, width: float | None = None) -> Array:
         """The density at `points`, under a Gaussian of s.d. `width` (1% of the nodes' range)."""
@@ -38,9 +45,30 @@ class Density:
         distances = (np.asarray(points, dtype=np.float64)[..., None] - self.nodes) / width
         return np.exp(-(distances**2) / 2) @ self.weights / (width * math.sqrt(2 * math.pi))
 
+    def plot(
+        self,
+        ax: "Axes | None" = None,
+        threshold: float | None = None,
+        width: float | None = None,
+        **style: Any,
+    ) -> "Figure":
+        """`smoothed`, on a log scale and with `threshold` marked. `style` goes to Matplotlib."""
+        from effsharp.plotting.spectra import plot_density
+
+        return plot_density(
+            ax, self.nodes, lambda x: self.smoothed(x, width), self.matrix, threshold, **style
+        )
+
+    def __repr__(self) -> str:
+        return (
+            f"Spectral density of {self.matrix}: {len(self.nodes):,} nodes from "
+            f"{self.nodes.min():.4g} to {self.nodes.max():.4g}, "
+            f"with mean {self.nodes @ self.weights:.3g}"
+        )
+
 
 def estimate_density(
-    pencil: Pencil, probes: int, steps: int, generator: torch.Generator
+    pencil: Pencil, probes: int, steps: int, generator: torch.Generator, matrix: str
 ) -> Density:
     """Average the Gauss rules of `probes` Lanczos runs. No basis is stored."""
     pencil.begin(_ACCURACY)
@@ -59,7 +87,7 @@ def estimate_density(
     if pencil.solve_error > _ACCURACY:
         warn(f"the density's solves reached only {pencil.solve_error:.2g}", ConvergenceWarning)
     order = np.argsort(np.concatenate(nodes))
-    return Density(np.concatenate(nodes)[order], np.concatenate(weights)[order])
+    return Density(np.concatenate(nodes)[order], np.concatenate(weights)[order], matrix)
 
 
 def _recurrence(pencil: Pencil, dual: Tensor) -> Iterator[tuple[Tensor, float, float]]:

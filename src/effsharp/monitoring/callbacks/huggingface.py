@@ -61,7 +61,8 @@ class HuggingFaceMonitor(Attachment, TrainerCallback):
         assert self.monitor is not None
         history = self._trainer.state.log_history
         count = len(history)
-        self._trainer.log(metrics)
+        # A subclass's `log` may add what it has gathered since the last entry, and then forget it.
+        Trainer.log(self._trainer, metrics)
         # Loggers take no lists, but the history, which checkpoints hold, does.
         for entry in history[count:][-1:]:
             entry |= {_LAYERS: [*map(list, self.monitor.shares.items())], _STEP: step}
@@ -102,8 +103,9 @@ def step_loss(trainer: Any, batch: Any) -> Tensor:
 
 
 def touched_by_a_step(trainer: Any) -> list[Any]:
-    parts = "state", "control", "lr_scheduler"
-    return [trainer, *(getattr(trainer, name) for name in parts), trainer.accelerator.scaler]
+    parts = [getattr(trainer, name) for name in ("state", "control", "lr_scheduler", "args")]
+    parts += trainer.accelerator.scaler, getattr(trainer.model, "config", None)
+    return [trainer, *parts, trainer.callback_handler]
 
 
 def _train(modes: list[tuple[nn.Module, bool]], mode: bool = True) -> nn.Module:

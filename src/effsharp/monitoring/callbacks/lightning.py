@@ -9,10 +9,16 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.optim.lr_scheduler import LRScheduler
 
-from effsharp.curvature.products.borrowing.holdings import held_by
+from effsharp.curvature.products.borrowing.holdings import (
+    Holdings,
+    contents,
+    generators_among,
+    restore,
+    rewound,
+)
 from effsharp.curvature.products.borrowing.overrides import shadow
+from effsharp.curvature.products.trees import tensors_in
 from effsharp.errors import needing
 from effsharp.monitoring.callbacks.attachment import PREFIX, Attachment
 from effsharp.monitoring.callbacks.backpropagation import backpropagated
@@ -43,7 +49,7 @@ class LightningMonitor(Attachment, Callback):
                 trainer.train_dataloader,
                 partial(step_loss, trainer),
                 partial(self._log, trainer),
-                prepare=partial(transferred if is_stepped else _prepared, trainer),
+                prepare=partial(_without_trace, transferred if is_stepped else _prepared, trainer),
                 others=partial(touched_by_a_step, trainer),
                 is_parallel=trainer.world_size > 1,
                 steps=range(trainer.global_step, trainer.global_step + _steps_left(trainer)),
@@ -113,6 +119,8 @@ def step_loss(trainer: Any, batch: Any) -> Tensor:
     with ExitStack() as stack:
         for name in ("log", "log_dict"):
             shadow(stack, module, name, lambda *_, **__: None)
+        for logger in trainer.loggers:
+            shadow(stack, logger, "log_metrics", lambda *_, **__: None)
         return backpropagated(step)
 
 
@@ -130,6 +138,24 @@ def transferred(trainer: Any, batch: Any) -> Any:
     return _batch_hook(trainer, "transfer_batch_to_device")(batch, trainer.strategy.root_device, 0)
 
 
+def _without_trace(prepare: Callable[[Any, Any], Any], trainer: Any, batch: Any) -> Any:
+    """The probe is prepared once, apart from the step, so hooks may hand nothing on to that."""
+    holdings = Holdings([module := trainer.lightning_module, trainer.datamodule])
+    state, own = contents([vars(module), *holdings.containers]), dict(vars(module))
+    try:
+        with rewound(generators_among(holdings.others)):
+            batch = prepare(trainer, batch)
+        kept = [k for k, v in vars(module).items() if v is not own.get(k) and tensors_in(v)]
+    finally:
+        restore(state)
+    if kept and prepare is transferred:
+        raise ValueError(
+            f"a hook keeps a part of each batch in self.{kept[0]}, before the batch is on the "
+            "device. Do that in on_after_batch_transfer, which is repeated with the step."
+        )
+    return batch
+
+
 def _prepared(trainer: Any, batch: Any) -> Any:
     return _batch_hook(trainer, "on_after_batch_transfer")(transferred(trainer, batch), 0)
 
@@ -142,8 +168,8 @@ def _batch_hook(trainer: Any, name: str) -> Callable[..., Any]:
 
 
 def touched_by_a_step(trainer: Any) -> list[Any]:
-    parts = held_by(trainer.lr_scheduler_configs)
-    return [trainer, trainer.datamodule, *(part for part in parts if isinstance(part, LRScheduler))]
+    schedulers = [config.scheduler for config in trainer.lr_scheduler_configs]
+    return [trainer, trainer.datamodule, *schedulers]
 
 
 def steps_itself(module: Any) -> bool:

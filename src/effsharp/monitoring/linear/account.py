@@ -13,7 +13,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-import torch
 from scipy.optimize import brentq
 from torch import Tensor
 from torch.optim import Optimizer
@@ -24,15 +23,15 @@ from effsharp.curvature.estimate import Estimate, warn_unconverged
 from effsharp.curvature.preconditioners.audit import Audit
 from effsharp.curvature.preconditioners.of_optimizers import NoStepError, Part, Stepping
 from effsharp.curvature.products.objective import Derivatives, Objective
+from effsharp.curvature.shares import layer_shares, layers_of
 from effsharp.curvature.solvers.lanczos import MAX_STEPS, Lanczos, private_generator
 from effsharp.curvature.solvers.pencil import Pencil
 from effsharp.curvature.solvers.preconditioner import Preconditioner
 from effsharp.curvature.solvers.tracking import Tracker
-from effsharp.curvature.vectors import Layout, inner, is_distributed, local
+from effsharp.curvature.vectors import Layout, is_distributed, local
 from effsharp.monitoring.linear.decay import Decay
 from effsharp.monitoring.linear.noise import NoNoiseError, Sampler
 from effsharp.monitoring.linear.training import Training
-from effsharp.monitoring.signs.blame import layer_of
 from effsharp.monitoring.signs.history import START, Row
 from effsharp.monitoring.signs.probe import Probe
 
@@ -127,7 +126,7 @@ class Account:
         except TypeError:  # its P is not known
             return Limit()
         layout, scale = objective.layout, training.scale(objective)
-        metric = _preconditioner(stepping, layout, stepping.at_threshold)
+        metric = clipped_preconditioner(stepping, layout, stepping.at_threshold)
         generator = private_generator(-seed)
         sampler = functools.cache(lambda: Sampler(objective, training.batch_size, generator))
         length = scale * layout.norm(objective.gradient())
@@ -137,7 +136,7 @@ class Account:
         shift = None if decay.diagonal is None else decay.diagonal.div_(scale)
         name = "sharpness" if metric is None and shift is None else "s_eff"
         is_fixed = self._is_fixed(stepping, metric, layout)
-        pencil, metric = _pencil(objective, metric, shift), None
+        pencil, metric = shifted_pencil(objective, metric, shift), None
         top, self.shares = self._solve(name, objective, seed, pencil)
         del pencil
         solves.append(top)
@@ -182,7 +181,9 @@ class Account:
             negligible = abs(row["s_eff"]) / (50 * stepping.limit * stepping.gain * factor)
             try:
                 self._say_once(sampler().remark)
-                metric = _preconditioner(stepping, sampler().objective.layout, stepping.at_rest)
+                metric = clipped_preconditioner(
+                    stepping, sampler().objective.layout, stepping.at_rest
+                )
                 value, error = sampler().noise(metric, negligible)
                 row.update(noise=factor * value, noise_error=factor * error)
             except NoNoiseError as reason:
@@ -192,23 +193,15 @@ class Account:
         self, name: str, objective: Objective, seed: int, pencil: Pencil | None = None
     ) -> tuple[Estimate, dict[str, float]]:
         """λ_max of the pencil, by default H's, and the layers' shares of its vector."""
-        pencil, layout = pencil or _pencil(objective, None, None), objective.layout
+        pencil, layout = pencil or shifted_pencil(objective, None, None), objective.layout
         is_small = layout.dimension <= _SMALL_MODEL
         basis = None if is_small else _LEAN_BASIS
         solver = Lanczos(pencil, self.tol, seed, self.max_steps, basis=basis)
         pair = self._trackers[name].solve(solver) if is_small else solver.extreme("largest")
-        # Each layer's part of vᵀPv, which does not depend on how its weights are scaled.
-        parts = list(map(inner, *(vector.split(layout.sizes) for vector in pair.vectors)))
-        totals = layout.totals(torch.stack(parts))
-        names = (name for name, p in self.probe.network.named_parameters() if p.requires_grad)
-        sums: dict[str, float] = defaultdict(float)
-        for weight, part in zip(names, totals.tolist(), strict=True):
-            sums[layer_of(weight)] += part
-        total = sum(map(abs, sums.values())) or math.nan  # P may couple layers, and parts be < 0
         estimate = Estimate(
             pair.value, pair.error, pair.converged, pencil.products, objective.known_samples
         )
-        return estimate, {layer: abs(part) / total for layer, part in sums.items()}
+        return estimate, layer_shares(pair.vectors, layout, layers_of(self.probe.network))
 
 
 def threshold(stepping: Stepping, clip: float, decay: float) -> float:
@@ -225,7 +218,9 @@ def _largest_rate(stepping: Stepping, load: float, decay: float) -> float:
     return 1 / inverse if inverse > 0 else math.inf
 
 
-def _pencil(objective: Objective, metric: Preconditioner | None, shift: Tensor | None) -> Pencil:
+def shifted_pencil(
+    objective: Objective, metric: Preconditioner | None, shift: Tensor | None
+) -> Pencil:
     """Of H + diag(shift) and P."""
     layout = objective.layout
 
@@ -254,7 +249,7 @@ def _gradient_length(layout: Layout) -> float:
     return math.sqrt(layout.total(sum(x * x for x in norms))) or math.nan
 
 
-def _preconditioner(
+def clipped_preconditioner(
     stepping: Stepping, layout: Layout, share: Callable[[Part], float]
 ) -> Preconditioner | None:
     reference = stepping.reference.clip_factor

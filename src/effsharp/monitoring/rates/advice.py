@@ -1,11 +1,13 @@
 """What `find_lr` answers."""
 
-import io
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from effsharp.plotting.display import Pictured
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
     from pandas import DataFrame
 
@@ -19,7 +21,7 @@ class Verdict:
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class RateAdvice(Verdict):
+class RateAdvice(Pictured, Verdict):
     """Peak rates of the first parameter group, for a run of `steps`.
 
     Attributes:
@@ -46,11 +48,11 @@ class RateAdvice(Verdict):
 
         return pd.DataFrame(self.trials, columns=["lr", "steps", "loss"])
 
-    def plot(self) -> "Figure":
+    def plot(self, ax: "Axes | None" = None) -> "Figure":
         """The trials' held-out loss against the rate, with the advice marked."""
-        from effsharp.monitoring.rates.plot import plot_advice
+        from effsharp.plotting.rates import plot_advice
 
-        return plot_advice(self.to_frame(), self, self.baseline, self.steps)
+        return plot_advice(ax, self.to_frame(), self, self.baseline, self.steps)
 
     def __repr__(self) -> str:
         low, high = self.range
@@ -67,11 +69,5 @@ class RateAdvice(Verdict):
             lines[1] = f"Ruin: not found, in trials up to {max(self.trials)[0]:.2g}"
         return "\n".join(lines)
 
-    def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
-        if not self.trials:
-            return {"text/plain": repr(self)}
-        from matplotlib import pyplot
-
-        (figure := self.plot()).savefig(picture := io.BytesIO(), format="png")
-        pyplot.close(figure)  # or the notebook would show it twice
-        return {"text/plain": repr(self), "image/png": picture.getvalue()}
+    def _has_picture(self) -> bool:
+        return bool(self.trials)

@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from torch import nn
 from torch.optim import Optimizer
 
+from effsharp.curvature.shares import layer_of
+
 # What an ordinary layer multiplies its signal by. Less than that is no evidence.
 _USUAL_GAIN = 1 / 3
 
@@ -43,8 +45,3 @@ def suspect(
         return max(layers[layer] / usual, 1) * max(gain, _USUAL_GAIN), gain
 
     return max(layers, key=score)
-
-
-def layer_of(parameter: str) -> str:
-    owner, is_parametrized, _ = parameter.partition(".parametrizations.")
-    return owner if is_parametrized else parameter.rpartition(".")[0] or parameter

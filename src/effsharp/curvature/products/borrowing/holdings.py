@@ -1,18 +1,20 @@
 """What the user's objects hold that using them would change: generators, and containers."""
 
+import io
 import operator
 import random
 import sys
 from collections import Counter, OrderedDict, defaultdict, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from types import ModuleType, SimpleNamespace
+from types import MemberDescriptorType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 import torch
 from torch import nn
-from torch.utils.data import Dataset, Sampler
+from torch.optim.lr_scheduler import LRScheduler
+from torch.utils.data import IterableDataset, Sampler
 
 # Containers, each with a copy of it.
 State = list[tuple[Any, Any]]
@@ -47,10 +49,25 @@ class Holdings:
         self.modules: list[nn.Module] = []
         self.containers: list[Any] = []
         self.others: list[Any] = []
+        self._iterators: list[tuple[dict[Any, Any], Any]] = []
         self._seen: set[int] = set()
         level = list(roots)
         for _ in range(_DEPTH):
             level = [part for each in level for part in self._visit(each)]
+
+    def bar_iterators(self, stack: ExitStack) -> None:
+        """Until `stack` closes, as what is drawn from one cannot be put back."""
+        for holder, name in self._iterators:
+            if isinstance(iterator := holder.get(name), Iterator):
+                stack.callback(holder.__setitem__, name, iterator)
+                holder[name] = _Barred(name)
+
+    def _values(self, holder: dict[Any, Any], skipped: Container[str] = ()) -> list[Any]:
+        items = [item for item in holder.items() if item[0] not in skipped]
+        for name, value in items:
+            if hasattr(type(value), "__next__") and _is_stream(value):
+                self._iterators.append((holder, name))
+        return [value for _, value in items]
 
     def _visit(self, value: Any) -> Iterable[Any]:
         if isinstance(value, int | float | str | torch.Tensor | None) or id(value) in self._seen:
@@ -59,7 +76,7 @@ class Holdings:
             new = [module for module in value.modules() if id(module) not in self._seen]
             self._seen.update(map(id, new))
             self.modules += new
-            return [v for m in new for k, v in vars(m).items() if k not in _TORCHS_OWN]
+            return [v for m in new for v in self._values(vars(m), _TORCHS_OWN)]
         self._seen.add(id(value))
         if type(value) in _CONTAINERS:
             self.containers.append(value)
@@ -68,11 +85,51 @@ class Holdings:
             self.containers += [value] * (is_numeric and value.nbytes <= _MAX_BYTES)
         elif _is_users(type(value)) and type(attributes := getattr(value, "__dict__", 0)) is dict:
             return self._visit(attributes)
+        elif _is_users(type(value)) and (slots := _Slots(value)).names:
+            self.containers.append(slots)
+            return slots.copy().values()
         else:
             self.others.append(value)
         if isinstance(value, dict):
-            return value.values() if len(value) <= _MAX_ATTRIBUTES else ()
+            return self._values(value) if len(value) <= _MAX_ATTRIBUTES else ()
         return value if type(value) in (list, tuple, deque) and len(value) <= _MAX_PARTS else ()
+
+
+class _Barred:
+    def __init__(self, name: Any) -> None:
+        self._name = name
+
+    def __iter__(self) -> "_Barred":
+        return self
+
+    def __next__(self) -> Any:
+        raise ValueError(
+            f"the model or its step draws from the iterator {self._name!r}, and training would "
+            "miss what a measurement took. Put what it draws into the batch, or give a loss_fn "
+            "that does not draw."
+        )
+
+
+class _Slots:
+    """The attributes of an object that has no `__dict__`."""
+
+    def __init__(self, owner: Any) -> None:
+        members = (item for kind in type(owner).__mro__ for item in vars(kind).items())
+        is_python = hasattr(type(owner), "__slots__")
+        self.names = [n for n, m in members if is_python and isinstance(m, MemberDescriptorType)]
+        self._owner = owner
+
+    def copy(self) -> dict[str, Any]:
+        return {n: getattr(self._owner, n) for n in self.names if hasattr(self._owner, n)}
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        object.__setattr__(self._owner, name, value)
+
+
+def _is_stream(iterator: Any) -> bool:
+    """Not a file, nor an object of the user's whose attributes can be put back."""
+    is_file = isinstance(iterator, io.IOBase)
+    return not (is_file or (_is_users(type(iterator)) and hasattr(iterator, "__dict__")))
 
 
 def generators_among(values: Iterable[Any]) -> list[Any]:
@@ -109,7 +166,11 @@ def reseed(generator: Any, seed: int) -> None:
 
 def contents(values: Iterable[Any]) -> State:
     """Each container among `values`, with a copy of it."""
-    return [(v, v.copy()) for v in values if type(v) in _CONTAINERS or isinstance(v, np.ndarray)]
+    return [
+        (v, v.copy())
+        for v in values
+        if type(v) in _CONTAINERS or isinstance(v, np.ndarray | _Slots)
+    ]
 
 
 def state_of(roots: Iterable[Any]) -> State:
@@ -121,7 +182,7 @@ def restore(state: State) -> None:
         if isinstance(holder, np.ndarray):
             if holder.tobytes() != content.tobytes():
                 holder[...] = content
-        elif not isinstance(holder, dict | set | list | deque):  # TorchScript's buffers
+        elif not isinstance(holder, dict | set | list | deque):  # slots, or TorchScript's buffers
             for name, value in content.items():
                 holder[name] = value
         elif not _is_same(holder, content):
@@ -138,7 +199,8 @@ def _is_same(holder: Any, content: Any) -> bool:
 
 def _is_users(kind: type) -> bool:
     is_foreign = str(kind.__module__).partition(".")[0] in _FRAMEWORKS
-    return kind is SimpleNamespace or not (is_foreign or issubclass(kind, Dataset | Sampler))
+    is_plain = kind is SimpleNamespace or issubclass(kind, Sampler | LRScheduler)
+    return is_plain or not (is_foreign or issubclass(kind, IterableDataset))
 
 
 def _parts(owner: Any) -> list[Any]:

@@ -12,6 +12,7 @@ from torch.overrides import TorchFunctionMode
 from effsharp.curvature.devices import own_draws, seed_streams, widened
 from effsharp.curvature.products.batches import Batch
 from effsharp.curvature.products.borrowing import kernels, precision
+from effsharp.curvature.products.borrowing.detours import open_detours
 from effsharp.curvature.products.borrowing.holdings import (
     Holdings,
     State,
@@ -82,7 +83,7 @@ class Isolation:
                 for p in (weights if copies else narrow)
             ]
         halves = {p.dtype for p in narrow} - {torch.float32}
-        self._kernels = kernels.ExactKernels(device, halves) if is_exact else None
+        self._kernels = kernels.ExactKernels(device, halves, self._needs) if is_exact else None
 
     def __enter__(self) -> None:
         if self._depth == 0:
@@ -99,6 +100,7 @@ class Isolation:
                     swap = torch._C._swap_tensor_impl
                     swap(*pair)
                     stack.callback(swap, *pair)
+                self._holdings.bar_iterators(stack)
                 self._entry_state = self.state()
                 stack.callback(self._undo)
                 torch.clear_autocast_cache()
@@ -126,23 +128,28 @@ class Isolation:
         with ExitStack() as stack:
             if self._kernels is not None:
                 self._let_switch(stack, self._kernels)
-                stack.callback(self._kernels.reruns.forget)
             try:
                 with ExitStack() as modes:
                     for mode in filter(None, (self._kernels, self._journal, *self._watchers)):
                         modes.enter_context(mode)
-                    result = function(*args)
+                    return function(*args)
             except RuntimeError as error:
                 is_held = self._kernels is not None and "switches" not in self._needs
                 if is_held and precision.is_from_older_switch(error):
                     raise Unprepared("switches") from error
                 raise
-            return result if self._kernels is None else self._kernels.reruns.resolved(result)
 
     def relax(self) -> None:
         """All the data has passed once. If that took no help, the same passes run unwatched."""
-        has_helped = self._kernels and (self._kernels.has_intervened or self._kernels.reruns.count)
+        has_helped = self._kernels and self._kernels.has_intervened
         self._is_relaxed = not (has_helped or self._journal.has_written or self._needs)
+
+    @contextmanager
+    def wary(self) -> Iterator[None]:
+        """At other weights, a pass may do what the first did not."""
+        with ExitStack() as stack:
+            override(stack, self, "_is_relaxed", False)
+            yield
 
     @contextmanager
     def watching(self, *modes: TorchFunctionMode) -> Iterator[None]:
@@ -207,6 +214,7 @@ class Isolation:
             if kernels.may_compress():
                 stack.enter_context(kernels.lossless())
             set_aside(stack, self._holdings.modules)
+            open_detours(stack, self._needs, self._kernels)
 
     def _let_switch(self, stack: ExitStack, mode: kernels.ExactKernels) -> None:
         """A forward pass may read the TF32 switches, or leave them on."""

@@ -9,13 +9,14 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd.graph import saved_tensors_hooks
+from torch.autograd.graph import get_gradient_edge, saved_tensors_hooks
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.overrides import TorchFunctionMode
 
+from effsharp.curvature.products.borrowing.detours import is_in_reentrant_checkpoint
 from effsharp.curvature.products.borrowing.overrides import override
 from effsharp.curvature.products.borrowing.precision import full_float32, is_full_float32
-from effsharp.curvature.products.borrowing.reentrant import Reruns
+from effsharp.curvature.supervision import Need, Unprepared
 
 _ATTENTION = {"scaled_dot_product_attention", "multi_head_attention_forward"}
 _RECURRENT = {"lstm", "gru", "rnn_tanh", "rnn_relu"}
@@ -23,6 +24,7 @@ _PRODUCTS = {"linear", "bilinear", "matmul", "__matmul__", "__rmatmul__", "einsu
 _PRODUCTS |= {"mm", "bmm", "addmm", "baddbmm", "cdist", *_ATTENTION, *_RECURRENT}
 _PRODUCTS |= {f"conv{kind}{d}d" for kind in ("", "_transpose") for d in (1, 2, 3)}
 _CASTS = {"half": torch.float16, "bfloat16": torch.bfloat16}
+_HALVES = frozenset(_CASTS.values())
 _GRADIENT_OPTIONS = {"scale_grad_by_freq", "sparse"}
 
 
@@ -34,19 +36,25 @@ class ExactKernels(TorchFunctionMode):
         holds_each_call: Whether TF32 is on between the calls.
     """
 
-    def __init__(self, device: torch.device, widened: Collection[torch.dtype]) -> None:
+    def __init__(
+        self, device: torch.device, widened: Collection[torch.dtype], needs: Collection[Need]
+    ) -> None:
         super().__init__()
         self._kinds, self._widened = {device.type, "cpu"}, widened
-        self.has_intervened = self.holds_each_call = False
-        self.reruns = Reruns(self)
+        self._needs, self.holds_each_call = needs, False
+        self.has_intervened = "checkpoints" in needs or "autocast" in needs
 
     def __torch_function__(
         self, func: Callable[..., Any], _: Iterable[type], args: Any = (), kwargs: Any = None
     ) -> Any:
         name, kwargs = getattr(func, "__name__", ""), kwargs or {}
-        args, kwargs = self.reruns.resolved_arguments(args, kwargs)
+        self._require_detours(args)
         if name == "__get__":
             return func(*args)
+        if func is torch.autograd.grad and self.has_intervened and _may_take_edges(args, kwargs):
+            # A checkpoint repeats its part of the pass. Given tensors, torch sets the mode aside.
+            with self:
+                return func(*(list(map(get_gradient_edge, part)) for part in args), **kwargs)
         if (exact := self._replacement(name, func, args, kwargs)) is not None:
             self.has_intervened = True
             func, args, kwargs = exact
@@ -57,6 +65,15 @@ class ExactKernels(TorchFunctionMode):
             for context in contexts:
                 stack.enter_context(context)
             return func(*args, **kwargs)
+
+    def _require_detours(self, args: Any) -> None:
+        may_be_inside = not (torch.is_grad_enabled() or "checkpoints" in self._needs)
+        if may_be_inside and is_in_reentrant_checkpoint():
+            raise Unprepared("checkpoints")
+        if "autocast" not in self._needs:
+            for x in args:
+                if isinstance(x, Tensor) and x.dtype in _HALVES and x.requires_grad:
+                    raise Unprepared("autocast")
 
     def _replacement(self, name: str, func: Any, args: Any, kwargs: Any) -> Any:
         if name == "register_hook":  # it changes the gradient, and not the loss
@@ -118,6 +135,12 @@ def may_compress() -> bool:
 
 def lossless() -> AbstractContextManager[None]:
     return saved_tensors_hooks(lambda tensor: tensor.detach(), lambda saved: saved)
+
+
+def _may_take_edges(args: Any, kwargs: dict[str, Any]) -> bool:
+    is_plain = not (kwargs.get("materialize_grads") or kwargs.get("is_grads_batched"))
+    tensors = [t for part in args for t in part]
+    return is_plain and all(isinstance(t, Tensor) and t.requires_grad for t in tensors)
 
 
 def _weight_norm(direction: Tensor, length: Tensor, dim: int = 0) -> Tensor:

@@ -26,7 +26,8 @@ def set_aside(stack: ExitStack, modules: Iterable[nn.Module]) -> None:
 
 def _set_hooks_aside(stack: ExitStack, module: nn.Module) -> None:
     # Through these two, a module finds its own backward hooks and those of all modules.
-    if any(module._get_backward_hooks()) or module._get_backward_pre_hooks():
+    is_eager = not isinstance(module, ScriptModule)
+    if is_eager and (any(module._get_backward_hooks()) or module._get_backward_pre_hooks()):
         shadow(stack, module, "_get_backward_hooks", lambda: ([], []))
         shadow(stack, module, "_get_backward_pre_hooks", list)
     for hooks in filter(None, (p._backward_hooks for p in module.parameters(recurse=False))):

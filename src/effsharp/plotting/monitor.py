@@ -7,6 +7,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullFormatter
 from pandas import DataFrame
 
+from effsharp.plotting.style import BESIDE, BLUE, GREY, VERMILION, literal
+
 _PANELS = {
     "loss": "probe loss",
     "max_stable_lr": "learning rate",
@@ -14,7 +16,6 @@ _PANELS = {
     "sharpness": r"$\lambda_{\max}(H)$",
 }
 _MARKS = {"spiking": "^", "ruined": "x"}
-BLUE, VERMILION, _GREY = "#0072B2", "#D55E00", "#CCCCCC"
 _LAYER_COLORS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9")
 
 
@@ -32,7 +33,7 @@ def plot_rows(frame: DataFrame, layers: DataFrame) -> Figure:
         _draw_layers(axes[-1], layers)
     for panel in axes:
         if len(panel.get_legend_handles_labels()[0]) > 1:
-            panel.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize="small")
+            panel.legend(**BESIDE)
     axes[-1].set_xlabel("step")
     axes[-1].xaxis.set_major_locator(MaxNLocator(integer=True))
     return figure
@@ -68,10 +69,10 @@ def _draw_layers(panel: Axes, layers: DataFrame) -> None:
     largest = shares.mean().nlargest(len(_LAYER_COLORS)).index
     shown = shares.loc[:, shares.columns.isin(largest)]
     bands, colors = [shown[name] for name in shown], list(_LAYER_COLORS[: len(largest)])
-    # Matplotlib reads $ as mathematics, and hides a label that starts with an underscore.
-    labels = [f"layer {name}".replace("$", r"\$") for name in shown]
+    # Matplotlib hides a label that starts with an underscore.
+    labels = [literal(f"layer {name}") for name in shown]
     if len(shown.columns) < len(shares.columns):
         bands.append(1 - shown.sum(axis=1))
-        labels, colors = [*labels, "the others"], [*colors, _GREY]
+        labels, colors = [*labels, "the others"], [*colors, GREY]
     panel.stackplot(shares.index, *bands, labels=labels, colors=colors)
     panel.set(ylabel="share of the top mode", ylim=(0, 1))

@@ -1,0 +1,1 @@
+"""A checkpoint, or a monitored run, on one page."""
