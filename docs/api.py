@@ -1,6 +1,5 @@
 """Writes api.md from the signatures and docstrings of the public names: python docs/api.py"""
 
-import dataclasses
 import inspect
 import re
 import textwrap
@@ -20,16 +19,8 @@ Every public name is an attribute of `effsharp`, `effsharp.optim` or `effsharp.c
 modules below those are internal. Bad input raises `ValueError` or `TypeError`. What would not fit
 in memory raises `MemoryError` beforehand, with its size and a remedy.
 """
-_RESULTS = (
-    "Bounds",
-    "DenseCurvature",
-    "Density",
-    "Estimate",
-    "Landscape",
-    "RateAdvice",
-    "Report",
-    "SpectralBounds",
-)
+_RESULTS = {"Bounds", "Density", "Eigenvalues", "Estimate", "Landscape", "LayerShares"}
+_RESULTS |= {"RateAdvice", "Report", "SpectralBounds"}
 
 
 def signature(name: str, call: Any) -> str:
@@ -60,7 +51,7 @@ def entry(package: Any, name: str) -> str:
     thing = getattr(package, name)
     parts = [f"### {name}"]
     is_error = inspect.isclass(thing) and issubclass(thing, Exception)
-    if not is_error and not (dataclasses.is_dataclass(thing) and name in _RESULTS):
+    if not is_error and name not in _RESULTS:
         call = textwrap.fill(signature(name, thing), 110, subsequent_indent="    ")
         parts.append(f"```text\n{call}\n```")
     parts.append(prose(thing))

@@ -4,9 +4,9 @@ import textwrap
 
 import matplotlib as mpl
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.figure import Figure, SubFigure
 from matplotlib.font_manager import FontProperties
-from matplotlib.lines import Line2D
 
 MAX_ENTRIES = 12
 _POINTS_PER_INCH = 72
@@ -15,7 +15,7 @@ _LETTER_WIDTH, _LINE_HEIGHT, _HANDLE_WIDTH = 0.58, 1.3, 3
 
 
 def add(
-    block: SubFigure, handles: tuple[list[Line2D], list[Line2D]], title: str, width: float
+    block: SubFigure, handles: tuple[list[Artist], list[Artist]], title: str, width: float
 ) -> float:
     """Below the block, in as many columns as fit."""
     (settings, marks), size = handles, _inches(mpl.rcParams["legend.fontsize"])
@@ -24,7 +24,7 @@ def add(
     thinned = f"{len(shown)} of {len(settings)} settings" if len(shown) < len(settings) else ""
     heading, shown = _wrapped([title, thinned], width, size), shown + marks
     labels = [_wrapped([str(h.get_label())], width - _HANDLE_WIDTH * size, size) for h in shown]
-    for columns in range(min(len(shown), 5), 0, -1):
+    for columns in range(min(len(shown), 5 if len(shown) <= 10 else 7), 0, -1):
         block.legends.clear()
         found = block.legend(
             shown,

@@ -9,7 +9,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from effsharp.pipeline.reporting.figures import BLACK, GREY, S_EFF, SHARPNESS, draw_seeds, loss_axes
+from effsharp.pipeline.reporting.figures import BLACK, GREY, S_EFF, SHARPNESS, draw_seeds
 
 THRESHOLD = "threshold"
 # Values that span less than this factor are read best on a linear scale.
@@ -55,36 +55,41 @@ def draw(
     if limits and limits[0] <= 0:
         scale = "linear"
     if kind.column == "loss" and scale != "linear" and (data["loss"] > 0).any():
-        loss_axes(axes, "", data)
+        axes.set_yscale("log")
+        _set_loss_range(axes, data)
     elif not np.isfinite(data[kind.column]).any():
-        note = f"Not measured.\nAdd the probe\n{kind.probe}."
-        axes.text(0.5, 0.5, note, ha="center", va="center", color=GREY, transform=axes.transAxes)
-        axes.set_yticks([])
+        say_not_measured(axes, kind.probe)
         return
     else:
         _set_range(axes, kind.column, data, scale, limits)
     if limits:
         axes.set_ylim(limits)
     if kind.column == "load":
-        axes.axhline(1, **_dashes(BLACK))
+        axes.axhline(1, **dashes(BLACK))
     for setting in settings:
         runs = setting.runs[setting.runs["step"] >= first_step]
         if measured := runs.loc[runs[kind.column].notna(), "step"].unique().tolist():
             style: dict[str, Any] = ({"marker": "o"} if len(measured) < 4 else {}) | setting.style
             draw_seeds(axes, runs[runs["step"].isin(measured)], kind.column, setting.label, **style)
         if len(threshold := _threshold(kind.column, runs)):
-            steps, dashes = threshold.index, _dashes(setting.style["color"])
+            steps, line = threshold.index, dashes(setting.style["color"])
             if threshold.nunique() == 1:
-                axes.axhline(threshold.iloc[0], label=THRESHOLD, **dashes)
+                axes.axhline(threshold.iloc[0], label=THRESHOLD, **line)
             else:
-                axes.plot(steps, threshold, label=THRESHOLD, **dashes)
+                axes.plot(steps, threshold, label=THRESHOLD, **line)
+
+
+def say_not_measured(axes: Axes, probe: str) -> None:
+    note = "Not measured." + f"\nAdd the probe\n{probe}." * bool(probe)
+    axes.text(0.5, 0.5, note, ha="center", va="center", color=GREY, transform=axes.transAxes)
+    axes.set_yticks([])
 
 
 def threshold_handle() -> Line2D:
-    return Line2D([], [], label=THRESHOLD, **_dashes(BLACK))
+    return Line2D([], [], label=THRESHOLD, **dashes(BLACK))
 
 
-def _dashes(color: Any) -> dict[str, Any]:
+def dashes(color: Any) -> dict[str, Any]:
     return {"color": color, "linestyle": "--", "linewidth": 0.7 * mpl.rcParams["lines.linewidth"]}
 
 
@@ -94,6 +99,17 @@ def _threshold(column: str, runs: pd.DataFrame) -> pd.Series:
     return runs[np.isfinite(runs["threshold"]) & applies].groupby("step")["threshold"].median()
 
 
+def _settled(data: pd.DataFrame) -> pd.DataFrame:
+    """The rows that set the axes. Of a ruined run, that is its start alone."""
+    return data[~data["ruined"] | (data["step"] == data["step"].min())]
+
+
+def _set_loss_range(axes: Axes, data: pd.DataFrame) -> None:
+    losses = _settled(data[np.isfinite(data["loss"]) & (data["loss"] > 0)])["loss"]
+    if data["ruined"].any():
+        axes.set_ylim(losses.min() / 3, losses.max() * 30)
+
+
 def _set_range(
     axes: Axes,
     column: str,
@@ -101,18 +117,18 @@ def _set_range(
     scale: str | None,
     limits: tuple[float, float] | None,
 ) -> None:
-    """For the runs that finish, and for each threshold at its lowest: a schedule sends it to ∞."""
+    """For the sound runs, and for each threshold at its lowest: a schedule sends it to ∞."""
     data = data[np.isfinite(data[column])]
-    has_diverged = (data["status"] == "diverged").any()
-    settled = data[(data["status"] == "finished") | (data["step"] == data["step"].min())]
-    floors = [_threshold(column, runs).min() for _, runs in data.groupby(["method", "setting"])]
+    has_ruin, settled = data["ruined"].any(), _settled(data)
+    sound = data if data["ruined"].all() else data[~data["ruined"]]
+    floors = [_threshold(column, runs).min() for _, runs in sound.groupby(["method", "setting"])]
     values = pd.Series([*settled[column], *floors, *[1] * (column == "load")]).dropna()
     low, high = limits or (values.min(), values.max())
     # λ_max is signed, and a log axis would hide a negative one.
-    is_wide = low > 0 and (has_diverged or high > _WIDE_SPAN * low) and column != "accuracy"
+    is_wide = low > 0 and (has_ruin or high > _WIDE_SPAN * low) and column != "accuracy"
     if scale == "log" or (scale is None and is_wide):
         axes.set_yscale("log")
         if (values > 0).any():
-            axes.set_ylim(values[values > 0].min() / 1.5, high * (30 if has_diverged else 1.5))
+            axes.set_ylim(values[values > 0].min() / 1.5, high * (10 if has_ruin else 1.5))
     elif column != "accuracy":
         axes.set_ylim(1.15 * min(low, 0), 1.15 * max(high, 0) or 1)

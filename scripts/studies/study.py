@@ -8,15 +8,16 @@ import pandas as pd
 
 from effsharp.experiments.optimizers import gd as gd_settings
 from effsharp.experiments.result_file import ARCHIVE_FOLDER
+from effsharp.experiments.specs.sweep import DERIVED
 from effsharp.experiments.specs.validation import validate
-from effsharp.pipeline.reporting.blow_ups import blew_up
+from effsharp.pipeline.reporting.blow_ups import blew_up, is_ruined
 from effsharp.pipeline.reporting.results import Results
 from effsharp.pipeline.reporting.statistics import holm, quartiles, wilcoxon_p
 from effsharp.pipeline.reporting.tables import inert
+from scripts.studies import phases
 
 LEVEL = 0.05
 NAMES = ["case", "method", "setting"]
-_DERIVED = ("checksum", "training_examples", "classes", "left_out")
 _MEASURED = ("test_loss", "accuracy", "sharpness", "s_eff", "threshold", "load", "peak_load")
 _NOT_PLOTTED = [
     *("converged", "error", "sharpness_error", "noise_error", "validation"),
@@ -50,12 +51,22 @@ def runs_of(results: Results) -> pd.DataFrame:
             "seed": [entry["spec"]["seed"] for entry in entries],
             "status": [results.file(entry["path"]).status for entry in entries],
             "blew_up": [blew_up(results.file(entry["path"])) for entry in entries],
+            "ruined": [is_ruined(results.file(entry["path"])) for entry in entries],
         }
     )
     for _, group in runs.groupby("method"):
         optimizers = [entries[index]["spec"]["optimizer"] for index in group.index]
         runs.loc[group.index, "setting"] = _differences(optimizers, _SHOWN_ALWAYS)
     return runs
+
+
+def names_apart(settings: Sequence[Spec]) -> tuple[list[str], list[str]]:
+    """For flat settings, what tells apart their cases, and their optimizers within a method."""
+    own = [{k: v for k, v in each.items() if k.startswith("optimizer.")} for each in settings]
+    pairs = list(zip(settings, own, strict=True))
+    cases = _differences([{k: a[k] for k in a if k not in b and k != "method"} for a, b in pairs])
+    details = _differences([b | {"problem": a["method"]} for a, b in pairs], names_problem=False)
+    return cases, details
 
 
 def curves(results: Results) -> pd.DataFrame:
@@ -75,13 +86,14 @@ def curves(results: Results) -> pd.DataFrame:
     return data.assign(load=load)
 
 
-def unpreconditioned(results: Results, data: pd.DataFrame) -> pd.Series:
-    """For each row of `curves`, whether its run has P = I, so that S_eff is λ_max(H)."""
+def marked_curves(results: Results) -> pd.DataFrame:
+    """`curves`, with `is_plain` for the runs that have P = I, so that S_eff is λ_max(H)."""
+    data = curves(results)
     entries = results.manifest[name_of(results)]
     is_gd = data["run"].map({e["path"]: _is_plain(e["spec"]) for e in entries})
     measured = data.dropna(subset=["s_eff", "sharpness"])
     agree = (measured["s_eff"] == measured["sharpness"]).groupby(measured["run"]).all()
-    return is_gd | data["run"].isin(agree.index[agree])
+    return data.assign(is_plain=is_gd | data["run"].isin(agree.index[agree]))
 
 
 def caveat(results: Results) -> str:
@@ -96,15 +108,10 @@ def caveat(results: Results) -> str:
     return " ".join([_LINEAR] * lacks + [_SELF_DAMPING] * adapts)
 
 
-def summary(data: pd.DataFrame, whole_set: bool) -> pd.DataFrame:
-    """From `curves`, each setting's medians at the end, and a test against its case's first."""
-    measure = "train_loss" if whole_set else "loss"
-    runs = data.groupby([*NAMES, "seed"], sort=False)
-    # `last` takes each column's last measured value.
-    ends = runs.last().assign(peak_load=runs["load"].max()).reset_index()
-    diverged = ends["status"] == "diverged"
-    ends["final"] = ends[measure].mask(diverged, np.inf).fillna(np.inf)
-    rows = [row for _, case in ends.groupby("case", sort=False) for row in _compare(case)]
+def summary(data: pd.DataFrame, whole_set: bool, extra: Sequence[str] = ()) -> pd.DataFrame:
+    """Each setting's medians at the end, of `extra` too, and a test against its case's first."""
+    cases = phases.ends(data, [*NAMES, "seed"], whole_set).groupby("case", sort=False)
+    rows = [row for _, case in cases for row in _compare(case, [*_MEASURED, *extra])]
     table = pd.DataFrame(rows)
     tested = table["p"].notna()
     table["p_holm"] = pd.Series(holm(table.loc[tested, "p"]), table.index[tested])
@@ -126,19 +133,21 @@ def sources(results: Results) -> str:
 
 
 def for_csv(data: pd.DataFrame) -> pd.DataFrame:
+    data = data.drop(columns=["run", "is_plain"], errors="ignore")
     return data.assign(**{name: data[name].map(inert) for name in NAMES})
 
 
-def _compare(case: pd.DataFrame) -> Iterator[dict[str, Any]]:
+def _compare(case: pd.DataFrame, columns: Sequence[str]) -> Iterator[dict[str, Any]]:
     reference = None
     for names, runs in case.groupby(NAMES, sort=False):
         losses = runs.set_index("seed")["final"]
         finished = runs[runs["status"] == "finished"]
         row: dict[str, Any] = dict(zip(NAMES, names, strict=True))
         row |= {"runs": len(runs), "diverged": len(runs) - len(finished)}
-        row["blew_up"] = runs["blew_up"].sum()
+        row |= {"blew_up": runs["blew_up"].sum(), "ruined": runs["ruined"].sum()}
+        row["phase"] = phases.typical(runs["phase"])
         row["loss_q1"], row["loss_median"], row["loss_q3"] = quartiles(losses)
-        for column in _MEASURED:
+        for column in columns:
             if column in finished:
                 measured = finished[column].dropna()
                 row[f"{column}_median"] = measured.median() if len(measured) else np.nan
@@ -168,6 +177,8 @@ def _curve(results: Results, path: str) -> pd.DataFrame:
             rows = rows.rename(columns={"train": "train_loss", "test": "test_loss"})
             for column in rows.columns.intersection(["sharpness", "s_eff"]):
                 rows[f"{column}_converged"] = rows["converged"]
+            for column in {"sharpness", "sharpness_converged"} & {*rows} & {*curve}:
+                curve[column] = curve[column].where(curve[column].notna(), rows[column])
             rows = rows.drop(columns=[*_NOT_PLOTTED, *curve.columns], errors="ignore")
             curve = curve.join(rows)
     if "sharpness" in curve and "threshold" not in curve:
@@ -198,13 +209,15 @@ def _task(entry: Mapping[str, Any]) -> dict[str, Any]:
     return {"problem": entry["problem"], **parts, "batch_size": spec["batch_size"] or "full"}
 
 
-def _differences(settings: Sequence[Spec], always: Sequence[str] = ()) -> list[str]:
+def _differences(
+    settings: Sequence[Spec], always: Sequence[str] = (), names_problem: bool = True
+) -> list[str]:
     """For each, the values that tell it from the others of its problem, as text."""
     values: dict[tuple[Any, str], set[str]] = {}
     for own in settings:
         for key, value in own.items():
             values.setdefault((own.get("problem"), key), set()).add(repr(value))
-    several_problems = len({own.get("problem") for own in settings}) > 1
+    several_problems = names_problem and len({own.get("problem") for own in settings}) > 1
 
     crowded = {axis for axis, rivals in values.items() if _alike_when_rounded(rivals)}
 
@@ -212,7 +225,7 @@ def _differences(settings: Sequence[Spec], always: Sequence[str] = ()) -> list[s
         shown = [own["problem"]] if several_problems else []
         for key, value in own.items():
             word, axis = key.rpartition(".")[2], (own.get("problem"), key)
-            if word not in _DERIVED and (key in always or len(values[axis]) > 1):
+            if word not in DERIVED and (key in always or len(values[axis]) > 1):
                 rounds = isinstance(value, float) and axis not in crowded
                 shown.append(f"{word} {value:.4g}" if rounds else f"{word} {value}")
         return ", ".join(shown)

@@ -24,6 +24,7 @@ _FAILURES_SHOWN = 5
 _NAMES_SHOWN = 4
 _LOG_LINES_SHOWN = 12
 _NOUNS = {"run": "run", "run_cuda": "GPU run", "figure": "figure", "table": "table"}
+_NOUNS |= {"train": "training", "train_cuda": "GPU training"}
 _PASSED_ON = ("Nothing to be done", "Terminating processes", "Will exit after")
 _UNKNOWN_TARGET = (
     "`snakemake --list-target-rules` names the targets. A study gives figures/NAME.pdf and "

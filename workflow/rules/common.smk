@@ -43,11 +43,19 @@ if IS_MAIN_PROCESS:
     require_writable(".snakemake")
     internals.cap_resources(workflow, profiles.resource_caps(PLAN.config))
     # Snakemake's own hooks are skipped when nothing is stale.
-    atexit.register(TARGETS.print_remarks)
+    atexit.register(lambda: internals.is_building(workflow) and TARGETS.print_remarks())
 
 
 def any_of(names):
     return "|".join(map(re.escape, names))
+
+
+def code_of_run(wildcards):
+    return f"results/code/{PLAN.code_name(wildcards.run)}.sha256"
+
+
+def data_of_run(wildcards):
+    return [ancient(f"results/data/{name}.txt") for name in PLAN.data_names(wildcards.run)]
 
 
 def group_of(wildcards):

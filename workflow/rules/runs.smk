@@ -50,8 +50,9 @@ rule code:
 # The path holds the hash of the spec, so a changed setting names a new file.
 rule run:
     input:
-        code=lambda w: f"results/code/{PLAN.code_name(w.run)}.sha256",
-        data=lambda w: [ancient(f"results/data/{name}.txt") for name in PLAN.data_names(w.run)],
+        code=code_of_run,
+        data=data_of_run,
+        weights=lambda w: PLAN.weights(w.run),
     output:
         result="results/runs/{run}.json",
     log:
@@ -72,8 +73,9 @@ rule run:
 
 rule run_cuda:
     input:
-        code=lambda w: f"results/code/{PLAN.code_name(w.run)}.sha256",
-        data=lambda w: [ancient(f"results/data/{name}.txt") for name in PLAN.data_names(w.run)],
+        code=code_of_run,
+        data=data_of_run,
+        weights=lambda w: PLAN.weights(w.run),
     output:
         result="results/runs/{run}.json",
     log:
@@ -90,6 +92,29 @@ rule run_cuda:
         runtime=lambda w: PLAN.resources(w.run).runtime,
     run:
         jobs.execute_on_gpu(BUILD, wildcards.run, output.result, log, IS_MAIN_PROCESS)
+
+
+# A study that keeps its weights trains here, and its `run` only measures the final state.
+use rule run as train with:
+    input:
+        code=code_of_run,
+        data=data_of_run,
+    output:
+        result="results/weights/{run}.pt",
+    log:
+        "logs/weights/{run}.log",
+    group:
+        lambda w: None
+
+
+use rule run_cuda as train_cuda with:
+    input:
+        code=code_of_run,
+        data=data_of_run,
+    output:
+        result="results/weights/{run}.pt",
+    log:
+        "logs/weights/{run}.log",
 
 
 checkpoint select:

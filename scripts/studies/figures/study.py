@@ -1,4 +1,4 @@
-"""A user's study: the loss, the sharpness, and each method's rate over its largest stable one."""
+"""A user's study: its results against the settings that it sweeps, and its curves."""
 
 import inspect
 import logging
@@ -15,21 +15,27 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure, SubFigure
-from matplotlib.lines import Line2D
 from matplotlib.rcsetup import cycler
-from matplotlib.ticker import MaxNLocator
 
 from effsharp.errors import InputError
 from effsharp.experiments.own.functions import load
 from effsharp.experiments.own.paths import existing_file
-from effsharp.experiments.specs.figure import FigureOptions, Panel, PanelOptions
+from effsharp.experiments.specs.figure import (
+    CURVE_PANELS,
+    PROBES_WITH_PANELS,
+    SWEEP_PANELS,
+    FigureOptions,
+    PanelOptions,
+)
+from effsharp.experiments.specs.sweep import is_number, sweep_axes
 from effsharp.experiments.specs.validation import unknown
-from effsharp.pipeline.reporting.figures import UNCONVERGED, Plot, plain, shades
+from effsharp.pipeline.reporting.figures import Plot, plain
 from effsharp.pipeline.reporting.results import Results
 from scripts.common.style import SETTING_COLORS
-from scripts.studies import legend, panels, study
+from scripts.studies import legend, study
+from scripts.studies.blocks import Block, Blocks, entry
 
-MAX_ROWS = 40
+MAX_ROWS, _FEW_ROWS = 40, 2
 _LEAST_PANEL_WIDTH = 2.1
 # For print at the figure's own size.
 _STYLE: dict[str, Any] = {
@@ -45,15 +51,15 @@ _STYLE: dict[str, Any] = {
 
 
 def build(results: Results, options: FigureOptions | None = None) -> Plot:
-    options, data = options or FigureOptions(), study.curves(results)
+    options, data = options or FigureOptions(), study.marked_curves(results)
     sheets = [_style_sheet(options.style)] if options.style else []
     with matplotlib.style.context([_STYLE, *sheets]):
         if options.script:
-            figure = _from_script(options.script, data.drop(columns="run"), results)
+            figure = _from_script(options.script, data.drop(columns=["run", "is_plain"]), results)
         else:
             figure = _figure(results, data, options)
         style = {key: value for key, value in mpl.rcParams.items() if key != "backend"}
-        return Plot(figure, study.for_csv(data.drop(columns="run")), style)
+        return Plot(figure, study.for_csv(data), style)
 
 
 def _style_sheet(path: str) -> dict[Any, Any]:
@@ -79,38 +85,54 @@ def _from_script(script: str, curves: pd.DataFrame, results: Results) -> Figure:
 
 def _figure(results: Results, data: pd.DataFrame, options: FigureOptions) -> Figure:
     data = data.assign(
-        is_plain=study.unpreconditioned(results, data),
-        load_converged=data.get("s_eff_converged", np.nan),
-        accuracy=data.get("accuracy", np.nan),
+        load_converged=data.get("s_eff_converged", np.nan), accuracy=data.get("accuracy", np.nan)
     )
     data["sharpness"] = data["sharpness"].fillna(data["s_eff"].where(data["is_plain"]))
     _require_known_labels(data, options)
-    rows, name = list(_rows(data)), study.name_of(results)
-    if len(rows) > MAX_ROWS:
+    maker, name = Blocks(results, data, options), study.name_of(results)
+    if len(blocks := _blocks(maker, data, options)) > MAX_ROWS:
         raise InputError(
-            f"The figure of {name} would have {len(rows)} rows of panels, and the limit is "
+            f"The figure of {name} would have {len(blocks)} rows of panels, and the limit is "
             f"{MAX_ROWS}. Split the experiment; paper_tables/{name}.md has no such limit."
         )
-    chosen = options.panels or {panel: PanelOptions() for panel in _default_panels(data)}
-    lines = math.ceil(len(chosen) / max(int(options.width / _LEAST_PANEL_WIDTH), 1))
+    across = max(int(options.width / _LEAST_PANEL_WIDTH), 1)
+    lines = [math.ceil(block.count / across) for block in blocks]
     figure = Figure(figsize=(options.width, 1), layout="constrained")
-    blocks = figure.subfigures(len(rows), squeeze=False)[:, 0]
-    heights = []
-    for block, (case, members) in zip(blocks, rows, strict=True):
-        settings = list(_settings(data.loc[members], options))
-        grid = _grid(block, len(chosen), lines)
-        for axes, (panel, own) in zip(grid, chosen.items(), strict=True):
-            _draw_panel(axes, panel, own, settings, options)
-        for axes in grid[: -math.ceil(len(chosen) / lines)]:
-            axes.set_xlabel("")
-        below = legend.add(block, _handles(settings, grid), plain(case), options.width)
-        heights.append(lines * options.panel_height + below)
-    above = legend.add_title(figure, _title(results, data, options), options.width)
-    figure.set_figheight(len(rows) * max(heights) + above)
+    cells, heights = figure.add_gridspec(len(blocks), 1), []
+    for index, (block, count) in enumerate(zip(blocks, lines, strict=True)):
+        part = figure.add_subfigure(cells[index])
+        handles = block.draw(_grid(part, block.count, count))
+        _label_lowest(part.axes[: block.count], math.ceil(block.count / count))
+        below = legend.add(part, handles, block.title, options.width)
+        heights.append(count * options.panel_height + below)
+    cells.set_height_ratios(heights)
+    above = legend.add_title(figure, _title(results, data, options, maker), options.width)
+    figure.set_figheight(sum(heights) + above)
     return figure
 
 
-def _default_panels(data: pd.DataFrame) -> Iterator[Panel]:
+def _blocks(maker: Blocks, data: pd.DataFrame, options: FigureOptions) -> list[Block]:
+    """Unless the panels are chosen, a sweep has its curves below it only if they are few."""
+    chosen = options.panels or {}
+    is_asked = bool(options.sweep.model_fields_set or chosen.keys() & {*SWEEP_PANELS})
+    swept = sweep_axes([*maker.settings.values()], options.sweep, is_asked)
+    if chosen:
+        final = {name: own for name, own in chosen.items() if name in SWEEP_PANELS}
+        others = {name: own for name, own in chosen.items() if name not in final}
+        return [*maker.of_sweep(swept, final), *maker.of_curves(others)]
+    kinds = list(_default_panels(data))
+    final = {f"final_{name}": PanelOptions() for name in kinds if name != "stability"}
+    final["phases" if len(swept) > 1 else "final_stability"] = PanelOptions()
+    kinds += (k for k, p in maker.probes.items() if p["name"] in PROBES_WITH_PANELS[:-1])
+    sweep = list(maker.of_sweep(swept, final))
+    curves = list(maker.of_curves({name: PanelOptions() for name in kinds}))
+    is_swept = all(is_number(own.get(a)) for own in maker.settings.values() for a in swept[:1])
+    has_pictures = not {*kinds} <= {*CURVE_PANELS}
+    is_enough = sweep and is_swept and not has_pictures and len(curves) > _FEW_ROWS
+    return sweep if is_enough else sweep + curves
+
+
+def _default_panels(data: pd.DataFrame) -> Iterator[str]:
     yield from ("loss", "sharpness")
     if data.loc[~data["is_plain"], "s_eff"].notna().any():
         yield "effective_sharpness"
@@ -119,56 +141,21 @@ def _default_panels(data: pd.DataFrame) -> Iterator[Panel]:
         yield "accuracy"
 
 
-def _text(text: str, options: FigureOptions) -> str:
-    return text if options.math else plain(text)
-
-
-def _title(results: Results, data: pd.DataFrame, options: FigureOptions) -> list[str]:
+def _title(
+    results: Results, data: pd.DataFrame, options: FigureOptions, maker: Blocks
+) -> list[str]:
     if options.title is not None:
-        return [_text(options.title, options)]
+        return [maker.text(options.title, "")]
     bands = " (median and range over seeds)" if data["seed"].nunique() > 1 else ""
     source = textwrap.shorten(f"Data: {study.sources(results)}", 240, placeholder=" …")
     return [plain(line) for line in (study.name_of(results) + bands, source, study.caveat(results))]
 
 
-def _rows(data: pd.DataFrame) -> Iterator[tuple[str, pd.Index]]:
-    """A row of panels per case, or per case and method if one would run out of colours."""
-    for case, runs in data.groupby("case", sort=False):
-        if runs.groupby(study.NAMES).ngroups <= len(SETTING_COLORS):
-            yield str(case), runs.index
-        else:
-            yield from ((str(case), own.index) for _, own in runs.groupby("method", sort=False))
-
-
-def _entry(method: str, setting: str) -> str:
-    return ", ".join(filter(None, [method, setting]))
-
-
 def _require_known_labels(data: pd.DataFrame, options: FigureOptions) -> None:
     pairs = data[["method", "setting"]].drop_duplicates().to_numpy()
-    known = {text for method, setting in pairs for text in (method, _entry(method, setting))}
+    known = {text for method, setting in pairs for text in (method, entry(method, setting))}
     for key in options.labels.keys() - known:
         raise InputError(f"figure.labels: {unknown('method or entry', key, known)}")
-
-
-def _settings(data: pd.DataFrame, options: FigureOptions) -> Iterator[panels.Setting]:
-    groups = data.groupby(["method", "setting"], sort=False)
-    styles = [{"color": "black"} | style for style in mpl.rcParams["axes.prop_cycle"]]
-    if len(groups) > len(styles):
-        styles = [{"color": color} for color in shades(len(groups))]
-    labels = {key: _text(text, options) for key, text in options.labels.items()}
-    for style, (_, runs) in zip(styles, groups, strict=False):
-        method, setting = runs["method"].iloc[0], runs["setting"].iloc[0]
-        name, details = (plain(textwrap.shorten(t, 80, placeholder="…")) for t in (method, setting))
-        label = labels.get(_entry(method, setting)) or _entry(labels.get(method, name), details)
-        seeds = runs["seed"].nunique()
-        for fate, rows in (
-            ("blew up", runs["blew_up"]),
-            ("diverged", runs["status"] == "diverged"),
-        ):
-            if count := runs.loc[rows, "seed"].nunique():
-                label += f" ({count} of {seeds} {fate})" if seeds > 1 else f" ({fate})"
-        yield panels.Setting(runs, label, style)
 
 
 def _grid(block: SubFigure, count: int, lines: int) -> list[Axes]:
@@ -177,32 +164,8 @@ def _grid(block: SubFigure, count: int, lines: int) -> list[Axes]:
     return [block.add_subplot(cells[divmod(index, columns)]) for index in range(count)]
 
 
-def _draw_panel(
-    axes: Axes,
-    panel: Panel,
-    own: PanelOptions,
-    settings: list[panels.Setting],
-    options: FigureOptions,
-) -> None:
-    def text(given: str | None, default: str) -> str:
-        return default if given is None else _text(given, options)
-
-    kind, x = panels.KINDS[panel], options.x
-    # On a log axis, a line from step 0 would lie flat at the next measurement.
-    panels.draw(axes, kind, settings, own.scale, own.limits, first_step=int(x.scale == "log"))
-    axes.set_title(text(own.title, kind.title), pad=6)  # room for the cross of a diverged run
-    axes.set(xlabel=text(x.label, "step"), ylabel=text(own.label, kind.label))
-    last = max(setting.runs["step"].max() for setting in settings)
-    if x.scale == "log":
-        axes.set(xscale="log", xlim=x.limits or (1, max(last, 2)))
-    else:
-        axes.set_xlim(x.limits or (-0.02 * last, 1.02 * last))
-        axes.xaxis.set_major_locator(MaxNLocator(4, integer=True, steps=[1, 2, 2.5, 5, 10]))
-
-
-def _handles(settings: list[panels.Setting], grid: list[Axes]) -> tuple[list[Line2D], list[Line2D]]:
-    """Those of the settings, and those of the marks that the panels show."""
-    drawn = {line.get_label(): line for axes in grid for line in axes.lines}
-    marks = [panels.threshold_handle()] if panels.THRESHOLD in drawn else []
-    marks += [drawn[UNCONVERGED]] if UNCONVERGED in drawn else []
-    return [Line2D([], [], label=s.label, **s.style) for s in settings], marks
+def _label_lowest(grid: list[Axes], columns: int) -> None:
+    """A panel leaves its label to the one below it, if that has the same."""
+    for axes, below in zip(grid, grid[columns:], strict=False):
+        if axes.get_xlabel() == below.get_xlabel():
+            axes.set_xlabel("")

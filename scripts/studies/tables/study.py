@@ -1,54 +1,85 @@
 """A user's study: where each setting ends, and whether it differs from the first."""
 
 import math
+from collections.abc import Iterator
+from typing import Any
 
 import pandas as pd
 
+from effsharp.errors import InputError
+from effsharp.experiments.specs.figure import TableOptions
+from effsharp.experiments.specs.validation import unknown
 from effsharp.pipeline.reporting.results import Results
 from effsharp.pipeline.reporting.tables import Table, intervals, text
 from scripts.studies import study
 
 _MEANS = {"cross_entropy": "cross-entropy", "half_squares_mean": "of ‖f − y‖²/2"}
-_OPTIONAL = {
-    "Test loss": "test_loss_median",
-    "Test accuracy": "accuracy_median",
-    "λ_max(H)": "sharpness_median",
-    "S_eff": "s_eff_median",
-    "η / limit": "load_median",
-    "Its peak": "peak_load_median",
+_MEDIANS = {
+    "test_loss": "Test loss",
+    "accuracy": "Test accuracy",
+    "sharpness": "λ_max(H)",
+    "s_eff": "S_eff",
+    "load": "η / limit",
+    "peak_load": "Its peak",
 }
 
 
-def build(results: Results) -> Table:
-    curves = study.curves(results)
-    whole_set = study.uses_whole_set(curves)
-    data = study.summary(curves, whole_set)
-    quartiles = intervals(data["loss_q1"], data["loss_q3"])
-    shown = {
-        **({"Case": data["case"]} if data["case"].any() else {}),
-        "Method": data["method"],
-        "Setting": data["setting"],
-        "Diverged": data["diverged"],
-        **({"Blew up": data["blew_up"]} if data["blew_up"].any() else {}),
-        "Final loss": [text(loss, 3) for loss in data["loss_median"]],
-        **({"Quartiles": quartiles} if data["runs"].max() > 1 else {}),
-        **{
-            heading: [text(value, 3) for value in data[column]]
-            for heading, column in _OPTIONAL.items()
-            if column in data and data[column].notna().any()
-        },
-    }
-    if data["p"].notna().any():
-        shown |= {
-            "Wins": data["wins"],
-            "p": [text(p, 2) for p in data["p"]],
-            "p (Holm)": [text(p, 2) for p in data["p_holm"]],
-        }
+def build(results: Results, options: TableOptions | None = None) -> Table:
+    curves, chosen = study.marked_curves(results), options and options.columns
+    whole_set, extra = study.uses_whole_set(curves), [c for c in chosen or () if "." in c]
+    curves = curves.assign(**{name: curves["run"].map(_last(results, name)) for name in extra})
+    data = study.summary(curves, whole_set, extra)
+    shown = {"Case": data["case"]} if data["case"].any() else {}
+    shown |= {"Method": data["method"], "Setting": data["setting"]}
+    columns = chosen or list(_telling(data))
+    # Whichever are chosen, a ruined run must not pass for a sound one.
+    is_hidden = chosen and data["ruined"].any() and not {"ruined", "phase"} & {*columns}
+    for column in ["ruined"] * bool(is_hidden) + columns:
+        shown |= _cells(data, column)
     title = f"{study.name_of(results)}: loss and stability at the end of training"
-    return Table(title, _note(results, data, whole_set), study.for_csv(data), shown)
+    return Table(
+        title, _note(results, data, whole_set, "tests" in columns), study.for_csv(data), shown
+    )
 
 
-def _note(results: Results, data: pd.DataFrame, whole_set: bool) -> str:
+def _telling(data: pd.DataFrame) -> Iterator[str]:
+    """The columns that have something to show."""
+    yield "diverged"
+    yield from ["ruined"] * int((data["ruined"] > data["diverged"]).any())
+    yield from ["blew_up"] * int(data["blew_up"].any())
+    yield "final_loss"
+    yield from ["quartiles"] * int(data["runs"].max() > 1)
+    yield from (c for c in _MEDIANS if f"{c}_median" in data and data[f"{c}_median"].notna().any())
+    yield from ["tests"] * int(data["p"].notna().any())
+
+
+def _cells(data: pd.DataFrame, column: str) -> dict[str, Any]:
+    if column == "tests":
+        tests = {"p": "p", "p (Holm)": "p_holm"}
+        return {"Wins": data["wins"]} | {k: [text(p, 2) for p in data[v]] for k, v in tests.items()}
+    if column == "quartiles":
+        return {"Quartiles": intervals(data["loss_q1"], data["loss_q3"])}
+    if column == "final_loss":
+        return {"Final loss": [text(loss, 3) for loss in data["loss_median"]]}
+    if column in data:
+        return {column.replace("_", " ").capitalize(): data[column]}
+    values = data.get(f"{column}_median", [math.nan] * len(data))
+    return {_MEDIANS.get(column, column): [text(value, 3) for value in values]}
+
+
+def _last(results: Results, name: str) -> dict[str, float]:
+    """By run, the last value of PROBE.COLUMN."""
+    label, _, column = name.partition(".")
+    tables = {p: results.table(p, label) for p, r in results.files.items() if label in r.records}
+    known = {c for table in tables.values() for c in table.select_dtypes("number")} - {"step"}
+    if tables and column not in known:
+        raise InputError(f"table.columns: {label}: {unknown('number', column, known)}")
+    if any(table["step"].duplicated().any() for table in tables.values()):
+        raise InputError(f"table.columns: {name} is a curve, and a cell takes one number.")
+    return {path: table[column].iloc[-1] for path, table in tables.items() if column in table}
+
+
+def _note(results: Results, data: pd.DataFrame, whole_set: bool, has_tests: bool) -> str:
     seeds, tests = int(data["runs"].max()), int(data["p"].notna().sum())
     losses = {result.spec["loss"] for result in results.files.values()}
     mean = " or ".join(sorted({_MEANS.get(name, "squared error") for name in losses}))
@@ -61,7 +92,9 @@ def _note(results: Results, data: pd.DataFrame, whole_set: bool) -> str:
         "A run that diverged has an infinite final loss and is left out of the measurements, "
         "which, but for the peak, are the last that were taken.",
     ]
-    if tests:
+    if (data["ruined"] > data["diverged"]).any():
+        sentences.append("A run is ruined if it diverged, or its loss or its state ended badly.")
+    if tests and has_tests:
         first = "the first row of its case" if data["case"].any() else "the first row"
         sentences.append(
             f"Each row is paired by seed with {first}: wins counts the seeds with a lower final "

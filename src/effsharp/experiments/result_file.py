@@ -13,6 +13,7 @@ from effsharp.files import write_text
 
 FORMAT_VERSION = 1
 RUNS_FOLDER = "results/runs"
+WEIGHTS_FOLDER = "results/weights"
 ARCHIVE_FOLDER = "results/archive"
 Columns = dict[str, list[Any]]
 

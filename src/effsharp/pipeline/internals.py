@@ -9,6 +9,11 @@ def is_main_process(workflow: Any) -> bool:
     return bool(workflow.is_main_process)
 
 
+def is_building(workflow: Any) -> bool:
+    """False for a command that only describes the workflow, such as a report."""
+    return workflow.execution_settings is not None
+
+
 def typed_config(workflow: Any) -> Mapping[str, Any]:
     """What `--config` gave."""
     return dict(workflow.config_settings.config)

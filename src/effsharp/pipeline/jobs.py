@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from effsharp.experiments.result_file import WEIGHTS_FOLDER
 from effsharp.pipeline import internals
 from effsharp.pipeline.gpus import claim_gpu
 from effsharp.pipeline.launcher import launch, preload
@@ -15,7 +16,7 @@ def prepare(workflow: Any) -> None:
     require_writable("results", "logs", "figures", "paper_tables")
     internals.lift_rate_limit(workflow)
     # The runs that wait for a checkpoint are not in the graph yet.
-    leads_to_runs = {"run", "run_cuda", "download", "select"}
+    leads_to_runs = {"run", "run_cuda", "train", "train_cuda", "download", "select"}
     preload(training=bool(leads_to_runs & internals.pending_rules(workflow)))
 
 
@@ -28,8 +29,16 @@ def download(build: Build, dataset: str, output: str, log: object) -> None:
 def execute(
     build: Build, run: str, output: str, log: object, variables: Mapping[str, str] | None = None
 ) -> None:
-    function, spec = "effsharp.experiments.loop.execution:execute_to_file", build.plan.spec(run)
-    launch(function, log, spec.to_dict(), output, variables=variables)
+    """`output` is a result file, or else that of the final weights."""
+    module, arguments = (
+        "effsharp.experiments.loop.execution",
+        [build.plan.spec(run).to_dict(), output],
+    )
+    if str(output).startswith(WEIGHTS_FOLDER):
+        launch(f"{module}:train_to_file", log, *arguments, variables=variables)
+    else:
+        arguments += build.plan.weights(run)
+        launch(f"{module}:execute_to_file", log, *arguments, variables=variables)
 
 
 def execute_on_gpu(build: Build, run: str, output: str, log: object, is_local: bool) -> None:
@@ -47,6 +56,4 @@ def select(contests: Mapping[str, Any], output: str, log: object) -> None:
 
 def make(build: Build, artifact: Artifact, log: object, style: str | None = None) -> None:
     arguments = artifact.module, build.manifest(artifact), artifact.stem, style, artifact.record
-    launch(
-        "effsharp.pipeline.reporting.scripts:build", log, *arguments, build.figure_options(artifact)
-    )
+    launch("effsharp.pipeline.reporting.scripts:build", log, *arguments, build.options(artifact))

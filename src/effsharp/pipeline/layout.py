@@ -10,6 +10,7 @@ from effsharp.pipeline.planning.listing import workflow_root
 _COPIED = (
     "config.yaml",
     "profiles",
+    "examples/catapult.yaml",
     "examples/characters",
     "examples/cohen.yaml",
     "examples/wine",

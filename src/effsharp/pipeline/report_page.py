@@ -16,9 +16,6 @@ def write(dag: Any, output: str, claims: Callable[[Build], Mapping[str, Any]]) -
     from effsharp.pipeline.reporting.report import write_report
 
     build = internals.snakefile_global(dag, "BUILD")
-    # The page itself lists what is not built, and where its results are from.
-    build.left_out.clear()
-    build.locator.archived.clear()
     stale = {file for _, files in internals.pending_jobs(dag) for file in files}
     try:
         write_report(build, stale, claims(build), output)

@@ -8,11 +8,10 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
-from numpy.typing import NDArray
 
+from effsharp.plotting.smoothing import Array
 from effsharp.plotting.style import BLUE, VERMILION, canvas
 
-Array = NDArray[np.float64]
 _LEVELS = 12
 
 

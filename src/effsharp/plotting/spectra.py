@@ -1,18 +1,17 @@
 """Figures of a spectrum, and of where its top mode lies."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
-from numpy.typing import NDArray
 
+from effsharp.plotting.smoothing import Array, smoothed
 from effsharp.plotting.style import BLUE, GREY, VERMILION, canvas, literal
 
-Array = NDArray[np.float64]
 _MOST_LAYERS = 12
 # A threshold further out than this many widths of the spectrum would flatten it.
 _NEAR = 3
@@ -21,17 +20,18 @@ _NEAR = 3
 def plot_density(
     ax: Axes | None,
     nodes: Array,
-    smoothed: Callable[[Array], Array],
+    weights: Array,
     matrix: str,
-    threshold: float | None,
+    threshold: float | None = None,
+    width: float | None = None,
     **style: Any,
 ) -> Figure:
     figure, ax = canvas(ax)
     margin = float(np.ptp(nodes)) / 20 or 5.0
     points = np.linspace(nodes.min() - margin, nodes.max() + margin, 1500)
-    values = smoothed(points)
+    values = smoothed(nodes, weights, points, width)
     # Between outliers a Gaussian falls without end, and the outliers are what one looks for.
-    floor = max(smoothed(nodes).min() / 30, values.max() * 1e-14)
+    floor = max(smoothed(nodes, weights, nodes, width).min() / 30, values.max() * 1e-14)
     if ax.lines and ax.get_yscale() == "log":
         floor = min(floor, ax.get_ylim()[0])
     top = max(3 * values.max(), ax.get_ylim()[1] if ax.lines else 0)

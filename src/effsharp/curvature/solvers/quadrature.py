@@ -1,7 +1,6 @@
 """The spectral density of a pencil, by stochastic Lanczos quadrature."""
 
 import itertools
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -19,6 +18,7 @@ from effsharp.curvature.solvers.krylov import Array
 from effsharp.curvature.solvers.pencil import Pencil
 from effsharp.curvature.solvers.preconditioner import Covariance
 from effsharp.plotting.display import Pictured
+from effsharp.plotting.smoothing import smoothed
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -39,11 +39,8 @@ class Density(Pictured):
 
     def smoothed(self, points: ArrayLike, width: float | None = None) -> Array:
         """The density at `points`, under a Gaussian of s.d. `width` (1% of the nodes' range)."""
-        if width is None:
-            width = float(np.ptp(self.nodes)) / 100 or 1.0
-        require_positive(width=width)
-        distances = (np.asarray(points, dtype=np.float64)[..., None] - self.nodes) / width
-        return np.exp(-(distances**2) / 2) @ self.weights / (width * math.sqrt(2 * math.pi))
+        require_positive(width=1 if width is None else width)
+        return smoothed(self.nodes, self.weights, points, width)
 
     def plot(
         self,
@@ -55,9 +52,8 @@ class Density(Pictured):
         """`smoothed`, on a log scale and with `threshold` marked. `style` goes to Matplotlib."""
         from effsharp.plotting.spectra import plot_density
 
-        return plot_density(
-            ax, self.nodes, lambda x: self.smoothed(x, width), self.matrix, threshold, **style
-        )
+        require_positive(width=1 if width is None else width)
+        return plot_density(ax, self.nodes, self.weights, self.matrix, threshold, width, **style)
 
     def __repr__(self) -> str:
         return (

@@ -86,14 +86,18 @@ class Settings(DataFile):
                     "and would give away the target of a sorted file. Is it an input? Leave it "
                     f"out with `ignore: {quoted}`, or keep it with `use: {quoted}`."
                 )
-        for column in categorical:
-            numbers, names = read_labels(table, column, mark, is_target=False)
-            if x.size + len(x) * len(names) > MAX_VALUES:
+        coded = [read_labels(table, column, mark, is_target=False) for column in categorical]
+        edges = np.cumsum([len(inputs), *(len(names) for _, names in coded)])
+        for column, (_, names), width in zip(categorical, coded, edges[1:], strict=True):
+            if len(x) * width > MAX_VALUES:
                 raise InputError(
                     f"{table.place(table.header_row, column)}: its {len(names):,} labels bring "
                     f"the inputs above the limit of {MAX_VALUES:,} values."
                 )
-            x = np.hstack([x, numbers[:, None] == np.arange(len(names))])
+        if coded:
+            x = np.pad(x, [(0, 0), (0, edges[-1] - edges[0])])
+            for (numbers, _), edge in zip(coded, edges, strict=False):
+                x[np.arange(len(x)), edge + numbers] = 1
         notes = [
             f"{len(x)} rows below the header in row {table.header_row}",
             f"{x.shape[1]} input{'s' * (x.shape[1] > 1)}",

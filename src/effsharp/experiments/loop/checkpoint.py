@@ -1,4 +1,4 @@
-"""Saving a run at the end of an epoch, and taking it up again."""
+"""Saving a run at the end of an epoch or of its training, and taking it up again."""
 
 import io
 import json
@@ -12,6 +12,7 @@ import torch
 from torch.serialization import get_unsafe_globals_in_checkpoint, safe_globals
 
 from effsharp.errors import InputError
+from effsharp.experiments.loop import streams
 from effsharp.experiments.loop.state import Run
 from effsharp.files import atomic_writer
 
@@ -35,6 +36,7 @@ class Checkpoint:
             "learner": run.learner.state_dict(),
             "cpu_generator": torch.get_rng_state(),
             "cuda_generator": torch.cuda.get_rng_state() if on_cuda else None,
+            "other_generators": streams.saved(run.learner.model),
             "probe_state": run.probe_state,
             "records": json.dumps([run.records, run.cpu_seconds, run.wall_seconds]),
         }
@@ -76,6 +78,8 @@ class Checkpoint:
         torch.set_rng_state(state["cpu_generator"])
         if state["cuda_generator"] is not None:
             torch.cuda.set_rng_state(state["cuda_generator"])
+        if others := state.get("other_generators"):  # the first checkpoints lack them
+            streams.restore(run.learner.model, others)
         run.probe_state.update({k: v.to(run.spec.device) for k, v in state["probe_state"].items()})
         records, cpu_seconds, wall_seconds = json.loads(state["records"])
         run.records.update(records)

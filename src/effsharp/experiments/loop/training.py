@@ -54,16 +54,23 @@ def _set_up_cuda(tf32: bool) -> None:
     torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = tf32
 
 
-def train(run: Run, after_epoch: Callable[[Run], None] = lambda run: None) -> Status:
+def train(
+    run: Run, after_epoch: Callable[[Run], None] = lambda run: None, stops: bool = False
+) -> Status:
     """Make the updates from `run.step` to T, and record each batch's loss at θ_t, t ≤ T.
 
     A run has diverged if its loss stops being finite, which ends it, or if it finishes above
     `DIVERGENCE_FACTOR` times its first loss. Spikes that it recovers from do not count.
+    If it `stops`, it does so at θ_T before anything is measured there, and may be taken up again.
     """
     spec = run.spec
+    if not all(math.isfinite(float(row["loss"])) for row in run.records["training"][-1:]):
+        return "diverged"
     observers = {label: run.attach(probe, label) for label, probe in spec.probes.items()}
     history = _History(run)
     for step in range(run.step, spec.steps + 1):
+        if stops and step == spec.steps:
+            return "finished" if history.settle() else "diverged"
         due = {label: observer for label, observer in observers.items() if observer.is_due(step)}
         # Reading a loss waits for the device, so a GPU is asked only when there is other need to.
         if due and not history.settle():

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
-from pydantic import Field, PositiveInt, model_validator
+from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from effsharp.errors import InputError
 from effsharp.experiments.dataset import Dataset
@@ -14,6 +14,7 @@ from effsharp.experiments.specs.components import Names, OwnData
 
 if TYPE_CHECKING:
     from effsharp.experiments.own.arrays import Arrays
+    from effsharp.experiments.own.repeated_rows import Groups
 
 
 def describe_index(name: str) -> str:
@@ -33,8 +34,10 @@ class DataFile(OwnData):
     """The share of the examples that each seed holds out at random."""
     checksum: str | None = None
     training_examples: PositiveInt | None = None
+    repeats: NonNegativeInt = 0
+    """The rows that are identical to an earlier one, if some are held out."""
     left_out: tuple[str, ...] = ()
-    """Planning fills in these two and the checksum."""
+    """Planning fills in these three and the checksum."""
 
     @model_validator(mode="after")
     def _keeps_classes(self) -> Self:
@@ -49,7 +52,15 @@ class DataFile(OwnData):
     def pinned(self) -> Self:
         path = self._file()
         arrays = self._kept(path)
-        found = {"training_examples": self._training_count(arrays), "left_out": (*arrays.left_out,)}
+        found: dict[str, Any] = {
+            "training_examples": len(arrays.x),
+            "left_out": (*arrays.left_out,),
+        }
+        if groups := self._groups(arrays):
+            found |= {
+                "training_examples": len(arrays.x) - groups.held_out,
+                "repeats": groups.repeats,
+            }
         return self.model_copy(update=found | {"checksum": file_checksum(path)})
 
     def remarks(self) -> list[str]:
@@ -69,7 +80,7 @@ class DataFile(OwnData):
         path = self._file()
         arrays = self._kept(path)
         require_unchanged(self.path, self.checksum, file_checksum(path))
-        return as_dataset(arrays, self._training_count(arrays), self.standardize)
+        return as_dataset(arrays, self._groups(arrays), self.standardize)
 
     def _kept(self, path: Path) -> Arrays:
         arrays = self.read(path)
@@ -84,14 +95,18 @@ class DataFile(OwnData):
             )
         return path
 
-    def _training_count(self, arrays: Arrays) -> int:
-        count = len(arrays.x)
-        held_out = round(self.test_fraction * count)
-        if self.test_fraction and arrays.test is not None:
+    def _groups(self, arrays: Arrays) -> Groups | None:
+        from effsharp.experiments.own.repeated_rows import Groups
+
+        if not self.test_fraction:
+            return None
+        if arrays.test is not None:
             raise InputError(f"{self.path} has a test set of its own, so leave out test_fraction.")
-        if self.test_fraction and not 0 < held_out < count:
+        groups, count = Groups(arrays, self.test_fraction), len(arrays.x)
+        if not 0 < groups.held_out < count:
+            distinct = f" Only {count - groups.repeats} are distinct, and equal ones stay together."
             raise InputError(
-                f"test_fraction {self.test_fraction} holds out {held_out} of the {count} examples "
-                f"of {self.path}."
+                f"test_fraction {self.test_fraction} holds out {groups.held_out} of the {count} "
+                f"examples of {self.path}.{distinct if groups.repeats else ''}"
             )
-        return count - held_out
+        return groups

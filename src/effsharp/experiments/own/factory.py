@@ -45,7 +45,7 @@ class Factory(Component):
         require_unchanged(
             " or ".join([self.function, *self.depends_on]), self.checksum, self._checksum()
         )
-        return functions.load(self.function)
+        return functions.load(self.function, self.depends_on)
 
     def call(
         self,

@@ -7,13 +7,13 @@ import re
 import symtable
 import sys
 import types
-from collections.abc import Callable, Iterator
-from functools import cache, partial
+from collections.abc import Callable, Iterable
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from effsharp.errors import InputError
-from effsharp.experiments.imports import imported_names, with_imports
+from effsharp.experiments.own.helpers import own_modules, with_helpers
 from effsharp.experiments.own.paths import existing_file
 from effsharp.experiments.specs.validation import unknown
 
@@ -26,10 +26,9 @@ def split(reference: str) -> tuple[Path, str]:
 
 
 def code_checksum(reference: str) -> str:
-    """Of the file and of the modules beside it that it imports. Runs none of them."""
+    """Of the file and of the user's modules that it imports. Runs none of them."""
     path, name = split(reference)
-    files = with_imports([path], partial(_local_imports, folder=path.parent))
-    sources = {file: file.read_bytes() for file in files}
+    sources = {file: file.read_bytes() for file in with_helpers(path)}
     defined = symtable.symtable(ast.unparse(ast.parse(sources[path])), str(path), "exec")
     names = [s.get_name() for s in defined.get_symbols() if s.is_local()]
     if name not in names and not re.search(rb"import\s*\*", sources[path]):
@@ -38,25 +37,25 @@ def code_checksum(reference: str) -> str:
     return hashlib.sha256(b"".join(digests)).hexdigest()
 
 
-def _local_imports(file: Path, folder: Path) -> Iterator[Path]:
-    for level, modules in imported_names(file):
-        for root in [file.joinpath(*[".."] * level).resolve()] if level else [folder, Path()]:
-            for parts in (module.split(".") for module in modules):
-                for stem in (root.joinpath(*parts[: n + 1]) for n in range(len(parts))):
-                    candidates = stem.with_suffix(".py"), stem / "__init__.py"
-                    yield from (found.resolve() for found in candidates if found.is_file())
-
-
-def load(reference: str) -> Callable[..., Any]:
+def load(reference: str, tracked: Iterable[str] | None = None) -> Callable[..., Any]:
+    """If other `tracked` files are given, each helper that it loads must be known."""
     path, name = split(reference)
-    function = getattr(_module(path.resolve(), path.read_bytes()), name, None)
+    module, loaded = _module(path.resolve(), path.read_bytes())
+    if tracked is not None:
+        known = {file.resolve() for file in (*with_helpers(path), *map(existing_file, tracked))}
+        for file in sorted(loaded - known):
+            raise InputError(
+                f"{path} loads {file} in a way that cannot be followed, so an edit would leave "
+                "old results in use. Import it plainly, or list it under `depends_on`."
+            )
+    function = getattr(module, name, None)
     if not callable(function):
         raise InputError(f"{path} has no function {name!r}.")
     return function
 
 
 @cache
-def _module(path: Path, source: bytes) -> types.ModuleType:
+def _module(path: Path, source: bytes) -> tuple[types.ModuleType, set[Path]]:
     import numpy as np
     import torch
 
@@ -64,11 +63,14 @@ def _module(path: Path, source: bytes) -> types.ModuleType:
     module = types.ModuleType(f"_effsharp_own_{hashlib.sha256(source).hexdigest()[:12]}")
     module.__file__ = str(path)
     sys.modules[module.__name__] = module
-    sys.path[:0] = [str(path.parent), str(Path.cwd())]
+    sys.path[:0] = folders = [str(path.parent), str(Path.cwd())]
+    modules_before, paths_before = set(sys.modules), set(sys.path)
     # A `torch.manual_seed(0)` at the top of the file would give every seed the same run.
     python_state, numpy_state = random.getstate(), np.random.get_state()  # noqa: NPY002
     with torch.random.fork_rng(devices=[]):
         exec(compile(source, str(path), "exec"), vars(module))
     random.setstate(python_state)
     np.random.set_state(numpy_state)  # noqa: NPY002
-    return module
+    folders += map(str, set(sys.path) - paths_before)
+    loaded = own_modules(sys.modules.keys() - modules_before, [Path(f).resolve() for f in folders])
+    return module, set(loaded)

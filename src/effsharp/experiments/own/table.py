@@ -16,8 +16,11 @@ ROWS_SEARCHED = 100
 
 
 def column_key(name: str) -> str:
-    """Equal for names that differ only in letter case, spaces, hyphens and underscores."""
-    return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", name).casefold())
+    """Equal for names that differ only in letter case, spaces, hyphens and underscores.
+
+    NumPy puts "# " before a header.
+    """
+    return re.sub(r"^# (?=\S)|[\s_-]+", "", unicodedata.normalize("NFKC", name).casefold())
 
 
 @dataclass(frozen=True)
@@ -65,6 +68,11 @@ def under_header(path: Path, texts: pd.DataFrame, target: str) -> Table:
         )
     number, names = rows[index := max(merits, key=lambda index: merits[index])]
     table = Table(path, number, names, texts.iloc[index + 1 :])
+    if _is_data(names, table.cells, target):
+        raise InputError(
+            f"{path} has no header: row {number} looks like the data below it. Add a first row "
+            "that names the columns, with at least one name that is not a number."
+        )
     table.column(target)
     for above, cells in rows[:index]:
         if len(cells) == len(names) and 2 * sum(map(is_number, cells)) >= len(cells):
@@ -88,6 +96,27 @@ def _merit(cells: list[str], below: list[list[str]], target: str) -> tuple[bool,
     is_followed = list(map(has_numbers, below[:2])) == [False, True] and names_target(below[0])
     fitting = sum(len(row) == len(cells) for row in below)
     return names_target(cells), not is_followed, not has_numbers(cells), fitting
+
+
+def _is_data(names: list[str], cells: pd.DataFrame, target: str) -> bool:
+    """Names may be numbers in even steps, as pandas' 0, 1, 2 and years are."""
+    if cells.empty:
+        return False
+    numbers = [is_number(name) for name in names]
+    if all(is_number(name) or not name for name in names):
+        whole = [int(name) for name in names if name.isascii() and name.isdigit()]
+        steps = set(np.diff(whole).tolist()) if len(whole) == sum(numbers) else set()
+        is_even = len(steps) == 1 and min(steps) > 0 and (len(whole) > 2 or whole == [0, 1])
+        return not is_even
+    # A label in the first row comes again below it, as the name of a column does not.
+    labels = [i for i, name in enumerate(names) if name and not numbers[i]]
+    recurs = [cells[i].eq(names[i]).any() for i in labels]
+    is_repeated = (cells.iloc[:, : len(names)].to_numpy() == np.array(names, object)).all(1).any()
+    is_alike = numbers == [is_number(cell) for cell in cells.iloc[0, : len(names)]]
+    is_named = column_key(target) in map(column_key, names)
+    if not any(numbers):
+        return is_alike and all(recurs) and not (is_repeated and is_named)
+    return is_alike and (all(recurs) or not is_named)
 
 
 def _trimmed(cells: list[str]) -> list[str]:

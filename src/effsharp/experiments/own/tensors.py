@@ -6,17 +6,20 @@ from torch import Tensor
 from effsharp.errors import InputError
 from effsharp.experiments.dataset import Dataset, Examples, channel_moments
 from effsharp.experiments.own.arrays import Arrays
+from effsharp.experiments.own.repeated_rows import Groups
 
 
-def as_dataset(arrays: Arrays, training_count: int, standardize: bool | str) -> Dataset:
-    """Hold out at random what exceeds `training_count`, drawing from torch's global generator."""
+def as_dataset(arrays: Arrays, groups: Groups | None, standardize: bool | str) -> Dataset:
+    """Hold out some of the `groups` at random, drawing from torch's global generator."""
     train = _examples(arrays.x, arrays.y, arrays.are_tokens)
     test = arrays.test and _examples(*arrays.test, arrays.are_tokens)
     notes = [arrays.source]
-    if training_count < len(arrays.x):
-        parts = torch.randperm(len(arrays.x)).tensor_split([training_count])
+    if groups is not None:
+        parts = groups.split(torch.randperm(len(arrays.x)).numpy())
         train, test = ((train[0][part], train[1][part]) for part in parts)
         notes.append(f"{len(parts[1])} held out")
+        if groups.repeats:
+            notes[-1] += f" ({groups.repeats} rows repeat others, and stay with them)"
     if standardize and arrays.are_tokens:
         raise InputError(f"Tokens cannot be standardised. The data is {arrays.source}.")
     if standardize == "channels":

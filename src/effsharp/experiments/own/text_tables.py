@@ -1,6 +1,7 @@
 """Delimited text. pandas reads it, and pads what is ragged, so that is checked here."""
 
 import io
+import itertools
 from dataclasses import replace
 from pathlib import Path
 
@@ -23,6 +24,8 @@ def read_text(
     text = _decoded(path, content, encoding)
     lines = text.split("\n")
     delimiter = delimiter or _delimiter(lines[:ROWS_SEARCHED], target)
+    if delimiter == " ":
+        text = "\n".join(lines := _without_comment_mark(lines))
     counts = np.array([line.count(delimiter) for line in lines])
     width = counts[:ROWS_SEARCHED].max() + 2
     if width * len(lines) > 20 * len(text) + 10**6:
@@ -75,6 +78,15 @@ def _delimiter(lines: list[str], target: str) -> str:
     sample, marks = "\n".join(lines)[:_SAMPLE_CHARACTERS], naming or list(",;\t| ")
     dialect = clevercsv.Detector().detect(sample, delimiters=marks)
     return (dialect and dialect.delimiter) or marks[0]
+
+
+def _without_comment_mark(lines: list[str]) -> list[str]:
+    """`numpy.savetxt` puts "# " before the header, where it would count as a cell."""
+    for index, (line, below) in enumerate(itertools.pairwise(lines[:ROWS_SEARCHED])):
+        is_last = line.startswith("# ") and not below.startswith("#")
+        if is_last and len(line.split()) == len(below.split()) + 1:
+            return [*lines[:index], line[2:], *lines[index + 1 :]]
+    return lines
 
 
 def _texts(path: Path, text: str, delimiter: str, width: int) -> pd.DataFrame:

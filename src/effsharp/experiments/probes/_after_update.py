@@ -5,9 +5,18 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from effsharp.experiments.loop.state import Sampler
+from effsharp.experiments.specs.components import CurvatureProbe
 
 if TYPE_CHECKING:
     from torch import Tensor
+
+
+class SteppingProbe(CurvatureProbe):
+    """One that needs the optimizer's P."""
+
+    @property
+    def follows_update(self) -> bool:
+        return True
 
 
 class AfterUpdate(Sampler):

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 from effsharp.errors import InputError
 from effsharp.experiments.loop.state import Observer, Row, Run
-from effsharp.experiments.probes._after_update import AfterUpdate
+from effsharp.experiments.probes._after_update import AfterUpdate, SteppingProbe
 from effsharp.experiments.probes.noise import fill_account
 from effsharp.experiments.probes.sharpness import Settings as Sharpness
-from effsharp.experiments.specs.components import CurvatureProbe, Outline
+from effsharp.experiments.specs.components import Outline
 
 _COLUMNS = ("s_eff", "error", "converged", "threshold", "clip_factor")
 _REMEDY = "use `probes: [sharpness]`, or list the other methods under `only`"
@@ -25,7 +25,7 @@ class _Eigenvalue(NamedTuple):
         return _Eigenvalue(self.value * factor, self.error * factor, self.converged)
 
 
-class Settings(CurvatureProbe):
+class Settings(SteppingProbe):
     """Records `s_eff` and `threshold` as the monitor does, and the step's `clip_factor` c ≤ 1.
 
     So both count the weight decay, the threshold is that of the clipped step, and a summed loss

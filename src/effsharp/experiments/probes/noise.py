@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from effsharp.experiments.loop.state import Observer, Row, Run
-from effsharp.experiments.probes._after_update import AfterUpdate
+from effsharp.experiments.probes._after_update import AfterUpdate, SteppingProbe
 from effsharp.experiments.specs.components import CurvatureProbe
 
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 _COLUMNS = ("noise", "noise_error", "converged", "s_eff", "threshold", "lr")
 
 
-class Settings(CurvatureProbe):
+class Settings(SteppingProbe):
     def attach(self, run: Run, label: str) -> Observer:
         from effsharp.monitoring.assessment import BLANK_ROW
 

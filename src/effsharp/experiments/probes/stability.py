@@ -6,9 +6,8 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from effsharp.experiments.loop.state import Observer, Row, Run
-from effsharp.experiments.probes._after_update import AfterUpdate
+from effsharp.experiments.probes._after_update import AfterUpdate, SteppingProbe
 from effsharp.experiments.probes.noise import fill_account, probe_on
-from effsharp.experiments.specs.components import CurvatureProbe
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -23,7 +22,7 @@ _COLUMNS = (
 )
 
 
-class Settings(CurvatureProbe):
+class Settings(SteppingProbe):
     revision = 3
 
     def attach(self, run: Run, label: str) -> Observer:

@@ -172,6 +172,19 @@ class PeriodicProbe(Probe):
     unit: Literal["step", "epoch"] = "step"
     """What `every` and `at` count. An epoch is measured at its end."""
 
+    last: bool = False
+    """Also at the run's end, wherever `every` and `at` fall. A user's study sets it."""
+
+    @property
+    def follows_update(self) -> bool:
+        """Whether it needs the step from the weights, so that its last is before the last step."""
+        return False
+
+    def misses_end(self, spec: Outline) -> bool:
+        due = self.due_steps(spec)
+        is_by_step = self.unit == "step" and due != {spec.steps}
+        return spec.steps - (self.follows_update and is_by_step) not in due
+
     def due_steps(self, spec: Outline) -> set[int]:
         if self.every is None and not self.at:
             return {spec.steps}
@@ -180,7 +193,8 @@ class PeriodicProbe(Probe):
         first = self.every if self.unit == "epoch" else 0
         periodic = range(first or 0, length + 1, self.every) if self.every else ()
         listed = (index + length if index < 0 else index for index in self.at)
-        return {index * stride for index in (*periodic, *listed)}
+        end = spec.steps - (self.follows_update and self.unit == "step")
+        return {index * stride for index in (*periodic, *listed)} | ({end} if self.last else set())
 
     def stride(self, spec: Outline) -> int:
         return spec.steps_per_epoch if self.unit == "epoch" else 1

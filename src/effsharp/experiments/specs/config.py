@@ -18,7 +18,7 @@ from pydantic import (
 
 from effsharp.errors import InputError
 from effsharp.experiments.specs.components import IGNORED, LossName
-from effsharp.experiments.specs.figure import FigureOptions
+from effsharp.experiments.specs.figure import FigureOptions, TableOptions
 from effsharp.experiments.specs.spec import Device, Precision, Sampling, Seed
 from effsharp.experiments.specs.validation import Schema, as_list, unknown, validate
 
@@ -83,7 +83,9 @@ class Experiment(Schema):
     """Runs with a higher one start first. One number, or one for each method that is not at 0."""
     seeds: Annotated[list[Seed], *_SOME]
     probes: Annotated[dict[Name, Part], BeforeValidator(_labelled)] = Field(default_factory=dict)
+    keep_weights: bool = False
     figure: SkipValidation[FigureOptions | None] = None
+    table: SkipValidation[TableOptions | None] = None
 
     def own_problem(self) -> dict[str, Any]:
         return self.model_dump(include=set(Problem.model_fields), exclude_none=True)
@@ -162,9 +164,13 @@ def parse_config(raw: object) -> Config:
         for section, kind in (("problems", Problem), ("experiments", Experiment))
     }
     for name, experiment in checked["experiments"].items():
-        if (figure := experiment.figure) is not None:
-            options = validate(FigureOptions, figure, f"experiments.{name}.figure")
-            checked["experiments"][name] = experiment.model_copy(update={"figure": options})
+        options = {
+            key: validate(kind, given, f"experiments.{name}.{key}")
+            for key, kind in (("figure", FigureOptions), ("table", TableOptions))
+            if (given := getattr(experiment, key)) is not None
+        }
+        if options:
+            checked["experiments"][name] = experiment.model_copy(update=options)
     downloads = validate(Downloads, config.downloads, "downloads")
     return config.model_copy(update={**checked, "downloads": downloads})
 

@@ -1,4 +1,4 @@
-"""The `figure` of a study in the config. None of it enters a run's hash."""
+"""The `figure` and the `table` of a study in the config. None of it enters a run's hash."""
 
 from typing import Annotated, Any, Literal, Self
 
@@ -6,7 +6,13 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from effsharp.experiments.specs.validation import Schema, as_list
 
-Panel = Literal["loss", "sharpness", "effective_sharpness", "stability", "accuracy"]
+CURVE_PANELS = ("loss", "sharpness", "effective_sharpness", "stability", "accuracy")
+SWEEP_PANELS = (*(f"final_{name}" for name in CURVE_PANELS), "phases")
+PROBES_WITH_PANELS = ("density", "eigenvalues", "landscape", "factory")
+COLUMNS = (
+    *("diverged", "ruined", "blew_up", "phase", "final_loss", "quartiles", "test_loss", "accuracy"),
+    *("sharpness", "s_eff", "load", "peak_load", "tests"),
+)
 Inches = Annotated[float, Field(ge=2, le=50)]
 _WIDTHS = {"one_column": 3.3, "two_columns": 6.9}
 
@@ -34,14 +40,27 @@ def _by_name(panels: Any) -> Any:
     return {name: options or {} for name, options in named.items()}
 
 
+class Sweep(Axis):
+    """Settings are named as in the config: `lr`, `width`, or `model.width` if that is ambiguous."""
+
+    against: str | None = None
+    by: str | None = None
+
+
+class TableOptions(Schema):
+    columns: Annotated[list[str], BeforeValidator(as_list), Field(min_length=1)] | None = None
+    """Of `COLUMNS`, or PROBE.COLUMN for the last value of any measurement."""
+
+
 class FigureOptions(Schema):
     width: Inches = _WIDTHS["two_columns"]
     panel_height: float = Field(default=1.7, ge=0.8, le=20)
     """In inches, with its title and labels."""
     panels: (
-        Annotated[dict[Panel, PanelOptions], BeforeValidator(_by_name), Field(min_length=1)] | None
+        Annotated[dict[str, PanelOptions], BeforeValidator(_by_name), Field(min_length=1)] | None
     ) = None
     x: Axis = Field(default_factory=Axis)
+    sweep: Sweep = Field(default_factory=Sweep)
     title: str | None = None
     """By default the study's name and data. An empty one leaves that to a caption."""
     labels: dict[str, str] = Field(default_factory=dict)

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Container, Iterator, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 from effsharp.errors import InputError
 from effsharp.experiments.result_file import RUNS_FOLDER
 from effsharp.experiments.specs.axes import pin, require_within_limit, variants
-from effsharp.experiments.specs.components import Data, Model, Optimizer, Probe
+from effsharp.experiments.specs.components import Data, Model, Optimizer, PeriodicProbe, Probe
 from effsharp.experiments.specs.config import Config, Experiment, Problem, Resources, Select
 from effsharp.experiments.specs.registry import parse
-from effsharp.experiments.specs.spec import RunSpec, epoch_length
+from effsharp.experiments.specs.spec import RunSpec, epoch_length, is_of_final_state
 from effsharp.experiments.specs.validation import as_list, unknown, validate
 
 
@@ -68,7 +68,7 @@ class _Cell:
             yield PlannedRun(self.problem, self.method, spec, self.resources, self.candidate)
 
 
-def expand(config: Config) -> dict[str, list[PlannedRun]]:
+def expand(config: Config, studies: Container[str] = ()) -> dict[str, list[PlannedRun]]:
     """The runs of every experiment. Raises `InputError` for any setting that is not allowed."""
     problems = {name: _tasks(p, f"problems.{name}") for name, p in config.problems.items()}
     planned: dict[str, list[PlannedRun]] = {}
@@ -90,7 +90,34 @@ def expand(config: Config) -> dict[str, list[PlannedRun]]:
             require_within_limit(count := count + len(cell), where)
             cells.append(cell)
         planned[name] = [run for cell in cells for run in cell.runs(where)]
+        if name in studies:
+            planned[name] = list(map(_measuring_its_end, planned[name]))
+        if experiment.keep_weights:
+            _require_resumable(planned[name], where)
     return {name: planned[name] for name in config.experiments}
+
+
+def _measuring_its_end(run: PlannedRun) -> PlannedRun:
+    """Only a probe that would miss the end changes, and with it the run's name."""
+    spec = run.spec
+    changed = {
+        label: probe.model_copy(update={"last": True})
+        for label, probe in spec.probes.items()
+        if isinstance(probe, PeriodicProbe)
+        and "last" not in probe.model_fields_set
+        and probe.misses_end(spec)
+    }
+    return replace(run, spec=spec.with_probes(spec.probes | changed)) if changed else run
+
+
+def _require_resumable(runs: list[PlannedRun], where: str) -> None:
+    """A paper's probe may hold what a checkpoint does not."""
+    for label, probe in (item for run in runs for item in run.spec.training.probes.items()):
+        if ".papers." in type(probe).__module__:
+            raise InputError(
+                f"{where}.probes.{label}: it cannot go with keep_weights, unless it "
+                "measures only at the end."
+            )
 
 
 def _tasks(problem: Problem, where: str) -> list[dict[str, Any]]:
@@ -138,15 +165,21 @@ def _default_probes(
     """For a problem defined in place: what its figure and table need and it does not list."""
     if experiment.problems or ("probes" in experiment.model_fields_set and not experiment.probes):
         return {}
-    listed = {*experiment.probes, *(p.name for probes in given.values() for p in probes.values())}
+    named = [item for probes in given.values() for item in probes.items()]
+    # Adding a probe of the final state must not change the training that is kept.
+    final = {k for k, p in named if experiment.keep_weights and is_of_final_state(p, steps)}
+    listed = {*experiment.probes, *(p.name for _, p in named)}
+    periodic = {*experiment.probes} - final | {p.name for k, p in named if k not in final}
     schedule = {"every": max(steps // 50, 1), "at": [-1], "tol": 1e-3}
     settings: dict[str, dict[str, Any]] = {} if "split_loss" in listed else {"split_loss": {}}
-    if not listed & {"sharpness", "effective_sharpness"}:
+    if not periodic & {"sharpness", "effective_sharpness"}:
         if optimizer.has_preconditioner:
             settings["effective_sharpness"] = schedule | {"raw": True}
         else:
             settings["sharpness"] = schedule
-    return {name: parse(Probe, own, name, name) for name, own in settings.items()}
+    return {
+        name: parse(Probe, own, name, name) for name, own in settings.items() if name not in final
+    }
 
 
 def _stability_beside(probes: Mapping[str, Probe], optimizer: Optimizer) -> dict[str, Probe]:
@@ -155,7 +188,7 @@ def _stability_beside(probes: Mapping[str, Probe], optimizer: Optimizer) -> dict
     beside = "effective_sharpness" if optimizer.has_preconditioner else "sharpness"
     if beside not in by_name or "stability" in by_name:
         return {}
-    settings = by_name[beside].model_dump(exclude={"raw", "name"})
+    settings = by_name[beside].model_dump(exclude={"raw", "name"}, exclude_unset=True)
     return {"stability": parse(Probe, settings, "stability", "stability")}
 
 

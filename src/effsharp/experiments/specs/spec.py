@@ -42,6 +42,12 @@ def epoch_length(data: Data, batch_size: int | None) -> int:
     return math.ceil(size / batch_size) if size and batch_size else 1
 
 
+def is_of_final_state(probe: Probe, steps: int) -> bool:
+    if not isinstance(probe, PeriodicProbe) or probe.follows_update or probe.every:
+        return False
+    return probe.at == () or (probe.at == (steps,) and probe.unit == "step")
+
+
 class RunSpec(Schema):
     data: Data
     model: Model
@@ -110,6 +116,19 @@ class RunSpec(Schema):
     @property
     def steps_per_epoch(self) -> int:
         return epoch_length(self.data, self.batch_size)
+
+    @cached_property
+    def training(self) -> RunSpec:
+        """Without the probes that need only the final state."""
+        kept = {
+            label: p for label, p in self.probes.items() if not is_of_final_state(p, self.steps)
+        }
+        return self.with_probes(kept)
+
+    def with_probes(self, probes: dict[str, Probe]) -> RunSpec:
+        """`model_copy` would keep the cached name."""
+        fields = {name: getattr(self, name) for name in RunSpec.model_fields}
+        return RunSpec(**fields | {"probes": probes})
 
     @classmethod
     def from_dict(cls, settings: object, where: str = "spec") -> RunSpec:

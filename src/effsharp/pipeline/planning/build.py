@@ -2,7 +2,7 @@
 
 from effsharp.experiments.result_file import ARCHIVE_FOLDER
 from effsharp.experiments.specs.config import read_yaml
-from effsharp.experiments.specs.figure import FigureOptions
+from effsharp.experiments.specs.figure import FigureOptions, TableOptions
 from effsharp.pipeline.planning.catalogue import REDUCED, STUDIES, Artifact, Catalogue, Topic
 from effsharp.pipeline.planning.listing import workflow_file
 from effsharp.pipeline.planning.locator import Locator, Manifest, Obstacle
@@ -57,15 +57,23 @@ class Build:
             return obstacle.summary
         runs = ((name, run) for name in reader.experiments for run in self.plan.runs([name]))
         told: list[object] = [(name, run.problem, run.method, run.spec.name) for name, run in runs]
-        if isinstance(reader, Artifact) and self.figure_options(reader):
-            told.append(self.plan.figure_marks.get(reader.name))
+        if isinstance(reader, Artifact) and (options := self.options(reader)):
+            is_figure = isinstance(options, FigureOptions)
+            told.append(self.plan.figure_marks.get(reader.name) if is_figure else options)
+            # A run's name holds the content of its files, and the outputs show their names.
+            parts = (
+                part for run in self.plan.runs(reader.experiments) for part in run.spec.parts()
+            )
+            told += (getattr(part, "function", None) or getattr(part, "path", 0) for part in parts)
         return digest(told)
 
-    def figure_options(self, artifact: Artifact) -> FigureOptions | None:
-        """Those of a study's figure. The papers' figures and all tables have none."""
-        if (artifact.section, artifact.kind) != (STUDIES, "figures"):
+    def options(self, artifact: Artifact) -> FigureOptions | TableOptions | None:
+        """Those of a study's figure or table. The papers' have none."""
+        if artifact.section != STUDIES:
             return None
-        return self.plan.config.experiments[artifact.name].figure or FigureOptions()
+        own = self.plan.config.experiments[artifact.name]
+        is_figure = artifact.kind == "figures"
+        return own.figure or FigureOptions() if is_figure else own.table or TableOptions()
 
     def manifest(self, artifact: Artifact) -> Manifest:
         if not artifact.needs_runs:

@@ -2,10 +2,12 @@
 
 import hashlib
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from functools import cache, cached_property
 
 from effsharp.errors import InputError
 from effsharp.experiments.own.figure_files import figure_marks
+from effsharp.experiments.result_file import WEIGHTS_FOLDER
 from effsharp.experiments.sources import run_modules, source_files
 from effsharp.experiments.specs.components import Data
 from effsharp.experiments.specs.config import Resources
@@ -23,10 +25,15 @@ class Plan:
     def __init__(self, raw_config: object) -> None:
         self.listing = read_listing()
         self.config, self.studies = overlay(self.listing, raw_config)
-        self.experiments = expand(self.config)
-        self.figure_marks = figure_marks(self.config, self.studies)
+        self.experiments = expand(self.config, self.studies)
+        self.figure_marks = figure_marks(self.config, self.experiments, self.studies)
         self._by_name = {run.spec.name: run for run in self.runs(self.experiments)}
         self.specs = {name: run.spec for name, run in self._by_name.items()}
+        keeping = (name for name, own in self.config.experiments.items() if own.keep_weights)
+        self._trainings = {run.spec.name: run.spec.training.name for run in self.runs(keeping)}
+        for name, training in self._trainings.items():
+            run = replace(self._by_name[name], spec=self.specs[name].training)
+            self.specs.setdefault(training, self._by_name.setdefault(training, run).spec)
 
     def runs(self, experiments: Iterable[str]) -> list[PlannedRun]:
         runs = []
@@ -49,6 +56,10 @@ class Plan:
         if name not in self.specs:
             raise InputError(f"No experiment of the config has the run {name}.")
         return self.specs[name]
+
+    def weights(self, name: str) -> list[str]:
+        """The file of the run's final weights, if a study keeps them."""
+        return [f"{WEIGHTS_FOLDER}/{self._trainings[name]}.pt"] if name in self._trainings else []
 
     def names_source(self, run: PlannedRun) -> bool:
         """Whether the config asks for this run's source of the data, and not for any at hand."""

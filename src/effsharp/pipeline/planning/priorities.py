@@ -14,6 +14,9 @@ class Priorities:
             for run in plan.experiments[name] if experiment.priority else ():
                 key, code = run.spec.name, plan.code_name(run.spec.name)
                 self._of_run[key] = max(self.of_run(key), experiment.priority_of(run.method))
+                if experiment.keep_weights:
+                    training = run.spec.training.name
+                    self._of_run[training] = max(self.of_run(training), self._of_run[key])
                 self._of_code[code] = max(self._of_code[code], self._of_run[key])
         # A CUDA job has one more than its run.
         self._above_runs = max(self._of_run.values(), default=0) + 2

@@ -1,4 +1,4 @@
-"""Runs whose loss exploded, although they did not end as diverged."""
+"""Runs whose loss exploded, or ended badly, although they may not have diverged."""
 
 import math
 import statistics
@@ -8,6 +8,7 @@ from effsharp.experiments.result_file import Result
 FACTOR = 100
 MEANING = f"rose above {FACTOR} times its start"
 _EXAMPLES = 32
+_WORSE, _NO_GAIN = 2, 0.9
 
 
 def blew_up(result: Result) -> bool:
@@ -18,5 +19,27 @@ def blew_up(result: Result) -> bool:
     if result.status == "diverged":
         return False
     losses = result.records["training"]["loss"]
-    batches = math.ceil(_EXAMPLES / (result.spec.get("batch_size") or _EXAMPLES))
-    return bool(max(losses) > FACTOR * statistics.median_low(losses[:batches]))
+    return bool(max(losses) > FACTOR * statistics.median_low(losses[: _batches(result)]))
+
+
+def is_ruined(result: Result) -> bool:
+    """Whether it diverged, the stability probe's last row says so, or its loss ended badly.
+
+    That is above twice its start or, on full batches, without a gain after it had doubled.
+    """
+    if result.status == "diverged":
+        return True
+    for label, probe in result.spec["probes"].items():
+        states = result.records.get(label, {}).get("state") if probe["name"] == "stability" else ()
+        if states and states[-1] == "ruined":
+            return True
+    losses, batches = result.records["training"]["loss"], _batches(result)
+    start = statistics.median_low(losses[:batches])
+    if result.spec.get("batch_size"):
+        last = losses[-max(min(4 * batches, len(losses) // 2), 1) :]
+        return bool(statistics.median_low(last) > _WORSE * start)
+    return bool(max(losses) > _WORSE * start and losses[-1] > _NO_GAIN * start)
+
+
+def _batches(result: Result) -> int:
+    return math.ceil(_EXAMPLES / (result.spec.get("batch_size") or _EXAMPLES))

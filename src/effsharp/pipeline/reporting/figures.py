@@ -37,7 +37,7 @@ class Plot:
                 self.figure.savefig(stream, format=kind, metadata=metadata)
 
     def record(self) -> Record:
-        return Record(title=self.figure.get_suptitle(), note="")
+        return Record(title=self.figure.get_suptitle().replace(r"\$", "$"), note="")
 
 
 def plain(label: str) -> str:

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from effsharp.experiments.result_file import Columns, Result, read_result
-from effsharp.pipeline.reporting.blow_ups import MEANING, blew_up
+from effsharp.pipeline.reporting.blow_ups import MEANING, blew_up, is_ruined
 
 Manifest = Mapping[str, Sequence[Mapping[str, Any]]]
 RERUNS = "reruns"
@@ -28,7 +30,7 @@ def settings_of(entry: Mapping[str, Any]) -> dict[str, Any]:
     names = {"problem": entry["problem"], "method": entry["method"], "run": entry["path"]}
     names["optimizer"] = optimizer.pop("name")
     # A user's optimizer may call its settings anything.
-    taken = {*names, *spec, "status", "blew_up", "params", "step"}
+    taken = {*names, *spec, "status", "blew_up", "ruined", "weights", "params", "step"}
     return {
         **names,
         **{f"optimizer.{k}" if k in taken else k: v for k, v in optimizer.items()},
@@ -76,10 +78,13 @@ class Results:
         return replace(self, manifest=kept)
 
     def runs(self, experiment: str, **where: Any) -> pd.DataFrame:
-        """One row per run: its settings, its `status`, whether it `blew_up`, and its `params`."""
+        """One row per run: its settings, its `status`, `blew_up`, `ruined` and `params`."""
         runs = self.planned(experiment, **where)
         files = [self.file(path) for path in runs["run"]]
+        if any(weights := [file.provenance.get("weights") for file in files]):
+            runs = runs.assign(weights=weights)
         return runs.assign(
+            ruined=list(map(is_ruined, files)),
             status=[file.status for file in files],
             blew_up=list(map(blew_up, files)),
             params=[file.params for file in files],
@@ -117,8 +122,12 @@ class Results:
 
     def file(self, path: str) -> Result:
         if path not in self.files:
-            self.files[path] = read_result(path)
+            self.files[path] = _renamed(read_result(path), self._specs.get(path))
         return self.files[path]
+
+    @cached_property
+    def _specs(self) -> dict[str, Mapping[str, Any]]:
+        return {e["path"]: e["spec"] for entries in self.manifest.values() for e in entries}
 
     def perturbed(self, rerun: int) -> Results:
         return replace(self, rerun=rerun)
@@ -154,6 +163,18 @@ class Results:
             frame["loss"] = frame["loss"].fillna(np.inf)
             self._losses[path, self.rerun] = frame.copy()
         return frame
+
+
+def _renamed(result: Result, spec: Mapping[str, Any] | None) -> Result:
+    """A user's file enters a run by its content, and may have had another name then."""
+    source = result.provenance.get("data_source", "")
+    for key in ("function", "path") if spec else ():
+        old, new = (own["data"].get(key) for own in (result.spec, spec) if own)
+        if isinstance(old, str) and isinstance(new, str):
+            old, new = (name if key == "function" else Path(name).name for name in (old, new))
+            if source.startswith(old):
+                result.provenance["data_source"] = new + source.removeprefix(old)
+    return result
 
 
 def _as_frame(columns: Columns) -> pd.DataFrame:

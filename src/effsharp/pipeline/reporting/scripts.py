@@ -5,7 +5,7 @@ import importlib
 import matplotlib.style
 
 from effsharp.errors import InputError
-from effsharp.experiments.specs.figure import FigureOptions
+from effsharp.experiments.specs.figure import FigureOptions, TableOptions
 from effsharp.pipeline.reporting.results import Manifest, MissingRunsError, Results
 from effsharp.pipeline.reporting.tables import Table
 
@@ -16,11 +16,11 @@ def build(
     stem: str,
     style_sheet: str | None,
     record: str,
-    options: FigureOptions | None = None,
+    options: FigureOptions | TableOptions | None = None,
 ) -> None:
     """Call the module's `build(results)`, and save the `Plot` or `Table` it returns as `stem`.*.
 
-    A study's figure is also given its `options`.
+    A study's figure or table is also given its `options`.
     """
     if style_sheet:
         matplotlib.style.use(["default", style_sheet])
