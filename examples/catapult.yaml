@@ -11,5 +11,6 @@ experiments:
     seeds: [0, 1, 2]
     probes:
       sharpness: {every: 50, tol: 1e-3}
+      stability: {every: 100, tol: 1e-3}
     figure:
       panel_height: 2.2

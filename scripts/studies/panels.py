@@ -68,6 +68,7 @@ def draw(
         axes.axhline(1, **dashes(BLACK))
     for setting in settings:
         runs = setting.runs[setting.runs["step"] >= first_step]
+        runs = runs.assign(status=runs["status"].mask(runs["ruined"], "diverged"))  # for its cross
         if measured := runs.loc[runs[kind.column].notna(), "step"].unique().tolist():
             style: dict[str, Any] = ({"marker": "o"} if len(measured) < 4 else {}) | setting.style
             draw_seeds(axes, runs[runs["step"].isin(measured)], kind.column, setting.label, **style)

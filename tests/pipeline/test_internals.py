@@ -100,3 +100,10 @@ def test_lift_rate_limit(snakemake):
     limiter = "print('limit:', workflow.scheduler.job_rate_limiter is not None)"
     output = snakemake("", f"onstart:\n    {limiter}\n    lift_rate_limit(workflow)\n    {limiter}")
     assert re.findall(r"limit: (\w+)", output) == ["True", "False"]
+
+
+def test_is_building(snakemake):
+    asking = "import atexit\natexit.register(lambda: print('building:', is_building(workflow)))"
+    assert "building: True" in snakemake(asking)
+    assert "building: True" in snakemake(asking, "", "--dry-run")
+    assert "building: False" in snakemake(asking, "", "--report")

@@ -15,6 +15,7 @@ from effsharp.curvature.products.objective import Derivatives, Objective
 from effsharp.curvature.ranks import Group, Ranks
 from effsharp.curvature.shares import layer_shares
 from effsharp.curvature.solvers.lanczos import MAX_STEPS, Eigenpair, Lanczos
+from effsharp.curvature.solvers.pencil import Pencil
 
 
 def sharpness(
@@ -121,7 +122,10 @@ def as_estimate(pair: Eigenpair, solver: Lanczos, objective: Objective) -> Estim
     """Report an eigenpair, with a warning if it has not converged."""
     if not pair.converged:
         warn_unconverged("the eigenvalue", pair.value, pair.error, solver.tol)
-    pencil = solver.pencil
+    return estimate_of(pair, solver.pencil, objective)
+
+
+def estimate_of(pair: Eigenpair, pencil: Pencil, objective: Objective) -> Estimate:
     vector = pencil.to_weights(pair.vectors[0])
     return Estimate(
         pair.value,

@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from effsharp.plotting.display import cell
 from effsharp.plotting.smoothing import Array, smoothed
 from effsharp.plotting.style import BLUE, GREY, VERMILION, canvas, literal
 
@@ -31,7 +32,8 @@ def plot_density(
     points = np.linspace(nodes.min() - margin, nodes.max() + margin, 1500)
     values = smoothed(nodes, weights, points, width)
     # Between outliers a Gaussian falls without end, and the outliers are what one looks for.
-    floor = max(smoothed(nodes, weights, nodes, width).min() / 30, values.max() * 1e-14)
+    outermost = smoothed(nodes, weights, [nodes.min(), nodes.max()], width)
+    floor = max(outermost.min() / 100, values.max() * 1e-14)
     if ax.lines and ax.get_yscale() == "log":
         floor = min(floor, ax.get_ylim()[0])
     top = max(3 * values.max(), ax.get_ylim()[1] if ax.lines else 0)
@@ -40,7 +42,7 @@ def plot_density(
     ax.fill_between(points, 1e-300, line.get_ydata(), color=line.get_color(), alpha=0.15, lw=0)
     ax.set(ylim=(floor, top), yscale="log", xlabel=f"eigenvalue of {matrix}", ylabel="density")
     if threshold is not None and math.isfinite(threshold):
-        label = f"threshold: {threshold:.3g}"
+        label = f"threshold: {cell(float(threshold))}"
         if abs(threshold - nodes.max()) <= _NEAR * np.ptp(points):
             ax.axvline(threshold, color=VERMILION, ls="--", label=label)
         else:

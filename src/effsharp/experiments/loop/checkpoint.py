@@ -85,7 +85,8 @@ class Checkpoint:
         run.records.update(records)
         run.cpu_seconds.update(cpu_seconds)
         run.wall_seconds.update(wall_seconds)
-        _log.info("%s: resumed at step %d of %d", run.spec.name, run.step, run.spec.steps)
+        if run.step < run.spec.steps:
+            _log.info("%s: resumed at step %d of %d", run.spec.name, run.step, run.spec.steps)
 
 
 def _classes_in_state(optimizer: torch.optim.Optimizer) -> list[Any]:

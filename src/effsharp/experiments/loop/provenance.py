@@ -1,5 +1,6 @@
 """Where, when and with what a result was computed."""
 
+import math
 import os
 import platform
 from datetime import UTC, datetime
@@ -33,6 +34,18 @@ def provenance(run: Run) -> dict[str, Any]:
         "jobs_per_gpu": int(os.environ.get("EFFSHARP_SHARED_GPU", 1)) if on_cuda else None,
         "data_source": run.dataset.source,
         "data_checksum": run.dataset.checksum(),
+        "blind_loss": _blind_loss(run),
         "commit": commit(),
         "time": datetime.now(UTC).isoformat(timespec="seconds"),
     }
+
+
+def _blind_loss(run: Run) -> float | None:
+    """That of the best constant output on the training set, which a dead network comes to."""
+    y = run.dataset.train[1].cpu()
+    if y.is_floating_point():
+        loss = run.learner.loss_fn(y.mean(0).expand_as(y), y).item()
+    else:
+        counts = y[y >= 0].bincount()
+        loss = torch.special.entr(counts / counts.sum()).sum().item()
+    return loss if math.isfinite(loss) else None

@@ -40,7 +40,7 @@ class Settings(PeriodicProbe, Factory):
             yield numbers
         for index in range(length):
             points = {name: curve[index] for name, curve in curves.items() if index < len(curve)}
-            yield {"index": index, **numbers, **points}
+            yield {"index": index, **points, **numbers}
 
     def _as_floats(self, name: object, value: Any) -> float | list[float]:
         import torch

@@ -46,7 +46,7 @@ def report(
     optimizer: Optimizers | None = None,
     *,
     budget: float = 540.0,
-    tol: float = 1e-2,
+    tol: float = 1e-3,
     seed: int = 0,
     reduction: Reduction = None,
     examples: Examples = None,
@@ -126,10 +126,11 @@ def _shape(found: Findings) -> str:
     if found.bottom:
         bottom = found.bottom[0]
         if bottom.value + bottom.error < 0:
-            clauses.append(f"the loss also bends downward, by {bottom.value:.3g}")
-        elif bottom.converged:
-            clauses.append("no downward bend stands out from the error of the measurement")
-    text = ", and ".join(clauses) or "there was no room to learn more"
+            least = "" if bottom.converged else "at least "
+            clauses.append(f"the loss also bends downward, by {least}{-bottom.value:.2g}")
+        else:
+            clauses.append("no downward bend was found")
+    text = ", and ".join(clauses) or "nothing more has been measured"
     return f"{text[0].upper()}{text[1:]}."
 
 
@@ -141,12 +142,13 @@ def _add_numbers(page: Report) -> None:
     if named:
         page.add_section(
             "Eigenvalues and trace",
-            "An eigenvalue lies within the error of each value. The trace, which is the sum of all "
-            "eigenvalues, has its standard error.",
+            "An eigenvalue lies within the error of each value. Where the tolerance was not met, "
+            "another may lie further out. The trace, which is the sum of all eigenvalues, has its "
+            "standard error.",
         )
         rows = [(name, with_error(e.value, e.error), e.converged) for name, e in named]
-        rows += [("its threshold", cell(page.threshold), True)] if page.s_eff else []
-        page.add_table(("", "value", "met its tolerance"), rows)
+        limit = [("its threshold", cell(page.threshold), "")] if page.s_eff else []
+        page.add_table(("", "value", "met its tolerance"), [*rows, *limit])
 
 
 def _add_pictures(page: Report, sizes: dict[str, tuple[int, int]]) -> None:

@@ -10,7 +10,7 @@ from torch.optim import Optimizer
 
 from effsharp.curvature.errors import NonFiniteError
 from effsharp.curvature.estimate import Eigenvalues, Estimate
-from effsharp.curvature.measure import as_estimate
+from effsharp.curvature.measure import estimate_of
 from effsharp.curvature.preconditioners.of_optimizers import NoStepError, Stepping
 from effsharp.curvature.products.objective import Objective
 from effsharp.curvature.products.passes import Matrix
@@ -28,7 +28,7 @@ from effsharp.monitoring.linear.account import (
 from effsharp.monitoring.linear.decay import Decay
 
 TOP = 3
-_TRACE_TOL = 0.05
+_TRACE_TOL, _SLOWER, _MOST_STEPS = 0.05, 10, 300
 # The fewest products in which each part is of use. A landscape's point costs about a fifth of one.
 _SOLVE, _SEVERAL, _TRACE, _DENSITY, _POINT = 8, 120, 30, 32, 0.2
 # The parts that gain from more work share this much of the time that is left.
@@ -43,13 +43,12 @@ class TimedObjective(Objective):
     """It learns what a product costs, and starts none that would end after the `deadline`."""
 
     deadline = math.inf
-    _seconds, _count = 0.0, 0
+    _product_seconds = 1e-9
 
     @property
     def affordable(self) -> float:
         """The products that there is still time for."""
-        left = self.deadline - time.monotonic()
-        return left * self._count / self._seconds if self._seconds else math.inf * left
+        return (self.deadline - time.monotonic()) / self._product_seconds
 
     def require_time(self, products: float) -> None:
         if not self.affordable >= products:
@@ -65,7 +64,7 @@ class TimedObjective(Objective):
         for _ in range(2):
             started = time.monotonic()
             self.layout.dot(vector, self.product("hessian", vector))
-            self._seconds, self._count = time.monotonic() - started, 1
+            self._product_seconds = max(time.monotonic() - started, 1e-9)
 
 
 @dataclass(repr=False, kw_only=True)
@@ -128,15 +127,14 @@ class Survey:
         self.found.seconds[name] = time.monotonic() - started
 
     def _solve(self, pencil: Pencil, end: End, count: int, share: float) -> Eigenvalues:
-        """A solve may take `share` of the time that is left. It says if that was not enough."""
+        """It may take `share` of the time that is left. The page says if that was not enough."""
         self._objective.require_time(_SOLVE)
-        steps = int(min(max(share * self._objective.affordable, _SOLVE), 1000))
-        top = self.found.top if end == "smallest" else None
-        # The bottom lies among a crowd of eigenvalues near 0, and matters as a part of the top.
-        floor = self._tol * abs(top[0].value) if top else 0.0
-        solver = Lanczos(pencil, self._tol, self._objective.seed, steps, floor)
+        steps = int(min(max(share * self._objective.affordable, _SOLVE), _MOST_STEPS))
+        # The bottom lies next to a crowd of eigenvalues near 0, and is slow to come apart from it.
+        tol = _SLOWER * self._tol if end == "smallest" else self._tol
+        solver = Lanczos(pencil, min(tol, 0.1), self._objective.seed, steps)
         pairs = solver.several(end, min(count, self.found.weights))
-        return Eigenvalues(as_estimate(pair, solver, self._objective) for pair in pairs)
+        return Eigenvalues(estimate_of(pair, pencil, self._objective) for pair in pairs)
 
     def _top(self) -> None:
         self._objective.time_products()

@@ -8,7 +8,7 @@ from effsharp.experiments.result_file import Result
 FACTOR = 100
 MEANING = f"rose above {FACTOR} times its start"
 _EXAMPLES = 32
-_WORSE, _NO_GAIN = 2, 0.9
+_WORSE, _NO_GAIN = 2, 0.95
 
 
 def blew_up(result: Result) -> bool:
@@ -25,7 +25,8 @@ def blew_up(result: Result) -> bool:
 def is_ruined(result: Result) -> bool:
     """Whether it diverged, the stability probe's last row says so, or its loss ended badly.
 
-    That is above twice its start or, on full batches, without a gain after it had doubled.
+    That is above twice its start. On full batches it is also, after it has doubled, without a gain
+    over its start or over ignoring the input.
     """
     if result.status == "diverged":
         return True
@@ -38,7 +39,8 @@ def is_ruined(result: Result) -> bool:
     if result.spec.get("batch_size"):
         last = losses[-max(min(4 * batches, len(losses) // 2), 1) :]
         return bool(statistics.median_low(last) > _WORSE * start)
-    return bool(max(losses) > _WORSE * start and losses[-1] > _NO_GAIN * start)
+    baseline = min(start, result.provenance.get("blind_loss") or start)
+    return bool(max(losses) > _WORSE * start and losses[-1] > _NO_GAIN * baseline)
 
 
 def _batches(result: Result) -> int:

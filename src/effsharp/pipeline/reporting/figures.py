@@ -126,6 +126,8 @@ def _draw_run(axes: Axes, run: pd.DataFrame, column: str, color: Any) -> None:
         segment, scale = slice(max(first - 1, 0), first + 1), axes.yaxis.get_transform().transform
         step = np.interp(scale([top]), scale(values[segment]), steps[segment]).item()
         height = top
+    elif not axes.get_autoscaley_on():
+        height = max(height, axes.get_ylim()[0])
     axes.plot(step, height, "X", color=color, markersize=6, clip_on=False)
 
 
