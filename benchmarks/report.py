@@ -8,6 +8,8 @@ It downloads timm/resnet18.a1_in1k, and needs CIFAR-10 as the workflow does.
 import sys
 import time
 import warnings
+from collections.abc import Callable
+from typing import Any
 
 import pyhessian
 import torch
@@ -22,7 +24,7 @@ from effsharp.experiments.data.cifar10 import Settings
 IMAGES, STEPS = 128, 20
 
 
-def fine_tuned():
+def fine_tuned() -> tuple[nn.Module, torch.optim.Optimizer, Any]:
     """With a new head, after a few steps of AdamW on other images."""
     torch.manual_seed(0)
     x, y = Settings(samples=IMAGES * (STEPS + 1)).load().to(torch.float32).train
@@ -38,12 +40,18 @@ def fine_tuned():
     return model.eval(), optimizer, data
 
 
-def timed(function):
+def timed(function: Callable[[], Any]) -> tuple[Any, float]:
     started = time.monotonic()
     return function(), time.monotonic() - started
 
 
-def main():
+def removed_eig(matrix: torch.Tensor, eigenvectors: bool) -> tuple[torch.Tensor, torch.Tensor]:
+    """PyHessian's density calls `torch.eig`, which torch no longer has."""
+    values, vectors = torch.linalg.eigh(matrix)
+    return values[:, None], vectors
+
+
+def main() -> None:
     torch.set_num_threads(2)
     (model, optimizer, data), loss_fn = fine_tuned(), nn.CrossEntropyLoss()
     page, seconds = timed(lambda: effsharp.report(model, loss_fn, data, optimizer))
@@ -60,6 +68,7 @@ def main():
     print(f"PyHessian's top eigenvalues: {values} in {seconds:.0f} s")
     terms, seconds = timed(lambda: peer.trace(maxIter=page.trace.products, tol=0))
     print(f"Its trace from as many probes: {sum(terms) / len(terms):.0f} in {seconds:.0f} s")
+    torch.eig = removed_eig
     probes = max(len(page.density.nodes) // 64, 1)
     _, seconds = timed(lambda: peer.density(len(page.density.nodes) // probes, probes))
     print(f"Its density with as many nodes: {seconds:.0f} s")

@@ -1,6 +1,5 @@
 """Compare preconditioners on a small classifier, and draw its spectra. Writes spectrum.png."""
 
-import numpy as np
 import torch
 from matplotlib import pyplot
 from torch import nn
@@ -22,16 +21,10 @@ for name in ("empirical_fisher", "gauss_newton", "diagonal_fisher", "kfac"):
     print(name, effsharp.effective_sharpness(*problem, name, damping=1e-2))
 print(effsharp.stability_bounds(*problem, damping=1e-2))
 
-operators = {
-    "$H$": effsharp.Curvature(*problem),
-    "$P^{-1}H$": effsharp.Curvature(*problem, preconditioner=optimizer),
-}
-figure, axes = pyplot.subplots(1, 2, figsize=(8, 3), sharey=True, layout="constrained")
-for panel, (label, operator) in zip(axes, operators.items(), strict=True):
-    low, high = operator.smallest()[0].value, operator.largest()[0].value
-    points = np.linspace(low - 0.05 * (high - low), high + 0.05 * (high - low), 500)
-    panel.semilogy(points, operator.density().smoothed(points))
-    panel.set(xlabel=f"eigenvalue of {label}", ylim=(1e-3, 1e2))
-    panel.set_title(f"trace {operator.trace().value:.3g}")
-axes[0].set_ylabel("density")
+figure, axes = pyplot.subplots(1, 2, figsize=(8, 3), layout="constrained")
+for panel, preconditioner in zip(axes, (None, optimizer), strict=True):
+    operator = effsharp.Curvature(*problem, preconditioner=preconditioner)
+    operator.density().plot(panel)
+    low, trace = operator.smallest()[0].value, operator.trace().value
+    panel.set_title(f"smallest {low:.3g}, trace {trace:.3g}")
 figure.savefig("spectrum.png", dpi=150)

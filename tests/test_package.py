@@ -68,6 +68,7 @@ def test_every_link_in_the_docs_leads_somewhere():
         ("edge_of_stability", "max_stable_lr"),
         ("stability", "ruined"),
         ("spectrum", "kfac"),
+        ("pictures", "limit of stability"),
         ("find_lr", "about as good"),
     ],
 )

@@ -139,8 +139,8 @@ sgn_sharpness: >-
   the run.
 study: >-
   Lines are medians over seeds, and bands their range. If a seed diverged, it counts as the worst and
-  each seed has a thin line. A cross marks where a diverged run ends or leaves the panel, and a ring a
-  solve that missed its tolerance. S_eff is λ_max(P⁻¹H) for the P that the method steps with. Its
+  each seed has a thin line. A cross marks where a ruined run ends or leaves the panel, and a ring a
+  solve that missed its tolerance. A phase diagram shows the median seed. S_eff is λ_max(P⁻¹H) for the P that the method steps with. Its
   threshold is 2/η, adjusted for momentum, the schedule, clipping and decay. The stability panel has
   the rate over the estimated rate of ruin. For full-batch gradient descent that is S_eff over its
   threshold.

@@ -36,7 +36,7 @@ class Progress:
     def describe(self, label: str) -> None:
         self._options["desc"] = label
         if self._bar is not None:
-            self._bar.set_description(label)
+            self._bar.set_description_str(label)
 
     def advance(self, count: int = 1, **status: float) -> None:
         if self._bar is None and time.monotonic() - self._started >= QUIET_SECONDS:

@@ -25,7 +25,7 @@ AUTHORS_CODE = (
 
 def publish(captions: Mapping[str, str], tables: Sequence[str], templates: str) -> None:
     """`captions` has each figure's caption. What is not built here keeps its old text."""
-    _write_gallery(captions, tables)
+    _write_gallery(captions, tables, _read(Path(templates, "examples.md")))
     claims = _read(Path("paper_tables/claims.md"))
     write_text(GALLERY.with_name("claims.md"), f"# Claims\n\n{_ORIGIN}\n\n{claims}\n")
     for page, template in _MARKED.items():
@@ -42,7 +42,7 @@ def _fill(page: Path, template: Path) -> None:
         write_text(page, _MARKS.sub(lambda _: text, _read(page)) + "\n")
 
 
-def _write_gallery(captions: Mapping[str, str], tables: Sequence[str]) -> None:
+def _write_gallery(captions: Mapping[str, str], tables: Sequence[str], examples: str) -> None:
     old = _read(GALLERY) if GALLERY.exists() else ""
     sections = dict(re.findall(r"^## (\w+)\n\n(.*?)\s*(?=^## |\Z)", old, re.MULTILINE | re.DOTALL))
     names = dict.fromkeys([*captions, *tables])
@@ -58,7 +58,9 @@ def _write_gallery(captions: Mapping[str, str], tables: Sequence[str]) -> None:
         if parts:
             sections[name] = "\n\n".join(parts)
     shown = [f"## {name}\n\n{sections[name]}" for name in names if name in sections]
-    write_text(GALLERY, "\n\n".join([f"# Gallery\n\n{_ORIGIN}", AUTHORS_CODE, *shown]) + "\n")
+    write_text(
+        GALLERY, "\n\n".join([f"# Gallery\n\n{_ORIGIN}", AUTHORS_CODE, *shown, examples]) + "\n"
+    )
 
 
 def _read(path: Path) -> str:

@@ -1,7 +1,6 @@
 """Sweeps' figures and tables, the probes with pictures, and kept weights."""
 
 import io
-import json
 from pathlib import Path
 
 import numpy as np
@@ -188,13 +187,14 @@ def test_kept_weights_give_the_result_of_one_job_without_a_step(changes, monkeyp
 
 
 def test_the_reference_names_every_column_of_each_general_probe():
-    names = ["sharpness", "effective_sharpness", "stability", "noise", "density", "eigenvalues", "landscape"]
-    probes = dict.fromkeys([*names, "split_loss", "accuracy"])
+    names = ["sharpness", "stability", "noise", "eigenvalues", "split_loss", "accuracy"]
+    probes = dict.fromkeys(names)
     probes |= {"effective_sharpness": {"raw": True}, "branch": {"steps": 2, "orders": 1}}
     probes |= {"density": {"nodes": 2}, "landscape": {"points": 2}}
     spec = spec_of(data={"name": "digits", "samples": 20}, loss="cross_entropy", probes=probes)
     page = (Path(study.__file__).parents[2] / "docs/config.md").read_text(encoding="utf-8")
-    for label, columns in json.loads(json.dumps(execute(spec).records)).items():
+    page = page.partition("## Measurements")[2]
+    for label, columns in execute(spec).records.items():
         if label != "training":
             row = next(line for line in page.splitlines() if line.startswith(f"| `{label}` |"))
             assert set(row.split("|")[-2].split("`")[1::2]) == set(columns) - {"step"}, label

@@ -206,7 +206,7 @@ class Survey:
     def _density_of(self, pencil: Pencil, matrix: str, share: float) -> Density:
         """Steps resolve the outliers, and count for more than probes, which smooth the bulk."""
         self._objective.require_time(min(_DENSITY, self.found.weights))
-        products = min(max(_CAUTION * share * self._objective.affordable, _DENSITY), 8 * 64)
+        products = min(max(_CAUTION * share * self._objective.affordable, _DENSITY), 4 * 64)
         probes = max(int(products / 64), 1)
         self.sizes[matrix] = probes, min(int(products), 64)
         generator = private_generator(self._objective.seed)
