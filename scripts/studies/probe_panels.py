@@ -109,18 +109,23 @@ def _own(axes: Axes, series: Series, _: dict[str, Any]) -> None:
     """Medians over the seeds: of numbers against the step, or of the latest curves."""
     is_curve = any("index" in rows for rows, _ in series)
     columns = list(dict.fromkeys(column for rows, _ in series for column in _measured(rows)))
+    if is_curve:  # the numbers beside a curve stand in each of its rows
+        spans = pd.concat(rows for rows, _ in series).groupby(["run", "step"]).nunique().max()
+        columns = [column for column in columns if spans[column] > 1] or columns
+    count, columns = len(columns), columns[: len(LINE_STYLES)]
     for rows, style in series:
         rows = _latest(rows) if is_curve else rows
         for index, column in enumerate(columns):
             if column in rows and (x := "index" if is_curve else "step") in rows:
                 median = rows.groupby(x)[column].median()
-                dashes = {"ls": LINE_STYLES[index % len(LINE_STYLES)]} if len(columns) > 1 else {}
+                dashes = {"ls": LINE_STYLES[index]} if len(columns) > 1 else {}
                 axes.plot(
                     median, marker="o" if len(median) < 4 else "", color=style["color"], **dashes
                 )
     if len(columns) > 1:
         keys = [axes.plot([], [], BLACK, ls=dashes)[0] for dashes in LINE_STYLES[: len(columns)]]
-        axes.legend(keys, [f" {plain(column)}" for column in columns[: len(keys)]])
+        cut = f"{len(columns)} of {count}" if len(columns) < count else None
+        axes.legend(keys, [f" {plain(column)}" for column in columns], title=cut)
     xlabel = f"index, at {_when(series)}" if is_curve else "step"
     axes.set(xlabel=xlabel, ylabel=plain(columns[0]) if len(columns) == 1 else "")
 

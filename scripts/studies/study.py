@@ -177,6 +177,8 @@ def _curve(results: Results, path: str) -> pd.DataFrame:
             rows = rows.rename(columns={"train": "train_loss", "test": "test_loss"})
             for column in rows.columns.intersection(["sharpness", "s_eff"]):
                 rows[f"{column}_converged"] = rows["converged"]
+            if kind == "stability":
+                rows["load_converged"] = rows["converged"].where(rows.get("state") == "healthy")
             for column in {"sharpness", "sharpness_converged"} & {*rows} & {*curve}:
                 curve[column] = curve[column].where(curve[column].notna(), rows[column])
             rows = rows.drop(columns=[*_NOT_PLOTTED, *curve.columns], errors="ignore")

@@ -57,7 +57,7 @@ def is_wide(values: pd.Series) -> bool:
     """Whether a log axis spreads them more evenly."""
     points = np.unique(values.to_numpy(float))
     if points[0] <= 0 or len(points) < 3:
-        return bool(0 < 10 * points[0] <= points[-1])
+        return bool(points[0] > 0)
     plain_gaps, log_gaps = np.diff(points), np.diff(np.log(points))
     return bool(log_gaps.max() / log_gaps.min() < plain_gaps.max() / plain_gaps.min())
 
@@ -78,7 +78,7 @@ def draw_final(axes: Axes, kind: panels.Kind, lines: list[Line], scale: str | No
             _mark_ruin(axes, line, height)
     if scale == "log" or (scale is None and len(values) and 0 < 30 * values.min() < values.max()):
         axes.set_yscale("log")
-    if kind.column == "load":
+    if kind.column == "load" and len(values):
         axes.axhline(1, **panels.dashes(BLACK))
     if crossed:  # room for the crosses
         to, back = (t := axes.yaxis.get_transform()).transform, t.inverted().transform
@@ -86,6 +86,8 @@ def draw_final(axes: Axes, kind: panels.Kind, lines: list[Line], scale: str | No
         room = min(_ROW_OF_CROSSES * len(crossed), 0.2) + 0.03
         axes.set_ylim(*back(np.array([low, low + (high - low) / (1 - room)])))
     axes.set_ylim(axes.get_ylim())
+    if values.empty:
+        axes.set_yticks([])
     _draw_thresholds(axes, column, lines)
 
 

@@ -112,7 +112,7 @@ def test_a_monitor_saves_its_run_also_after_a_resume(tmp_path):
     model, *_ = problem = named()
     optimizer = torch.optim.SGD(model.parameters(), 0.1)
     with effsharp.Monitor(*problem, optimizer, every=3) as monitor:
-        assert "nothing yet" in repr(monitor)
+        assert "nothing yet" in repr(monitor.report())
         train(*problem, optimizer, 7)
     resumed = effsharp.Monitor(*problem, optimizer)
     resumed.load_state_dict(monitor.state_dict())

@@ -85,7 +85,8 @@ def _from_script(script: str, curves: pd.DataFrame, results: Results) -> Figure:
 
 def _figure(results: Results, data: pd.DataFrame, options: FigureOptions) -> Figure:
     data = data.assign(
-        load_converged=data.get("s_eff_converged", np.nan), accuracy=data.get("accuracy", np.nan)
+        load_converged=data.get("load_converged", data.get("s_eff_converged", np.nan)),
+        accuracy=data.get("accuracy", np.nan),
     )
     data["sharpness"] = data["sharpness"].fillna(data["s_eff"].where(data["is_plain"]))
     _require_known_labels(data, options)

@@ -28,6 +28,8 @@ def build(results: Results, options: TableOptions | None = None) -> Table:
     curves, chosen = study.marked_curves(results), options and options.columns
     whole_set, extra = study.uses_whole_set(curves), [c for c in chosen or () if "." in c]
     curves = curves.assign(**{name: curves["run"].map(_last(results, name)) for name in extra})
+    if "sharpness" in (chosen or ()):
+        curves["sharpness"] = curves["sharpness"].fillna(curves["s_eff"].where(curves["is_plain"]))
     data = study.summary(curves, whole_set, extra)
     shown = {"Case": data["case"]} if data["case"].any() else {}
     shown |= {"Method": data["method"], "Setting": data["setting"]}
@@ -74,7 +76,7 @@ def _last(results: Results, name: str) -> dict[str, float]:
     known = {c for table in tables.values() for c in table.select_dtypes("number")} - {"step"}
     if tables and column not in known:
         raise InputError(f"table.columns: {label}: {unknown('number', column, known)}")
-    if any(table["step"].duplicated().any() for table in tables.values()):
+    if any(t.groupby("step")[column].nunique().max() > 1 for t in tables.values() if column in t):
         raise InputError(f"table.columns: {name} is a curve, and a cell takes one number.")
     return {path: table[column].iloc[-1] for path, table in tables.items() if column in table}
 

@@ -239,7 +239,7 @@ class Monitor:
 
     def report(self) -> Page:
         """The run so far on one page, which a notebook shows and `.save("run.html")` writes."""
-        return run_page(self.rows, self.failure, self.plot(), self._layers)
+        return run_page(self.rows, self.failure, self.plot, self._layers)
 
     def __repr__(self) -> str:
         return "\n".join(describe_run(self.rows, self.failure))

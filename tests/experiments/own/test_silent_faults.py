@@ -74,7 +74,10 @@ def test_a_file_without_a_header_is_refused_for_that(text, target):
         read(text, target, classes=True)
 
 
-@pytest.mark.parametrize(("header", "target"), [("0,1,2", "2"), ("400.5,401,kind", "kind")])
+@pytest.mark.parametrize(
+    ("header", "target"),
+    [("0,1,2", "2"), ("0,2,3", "3"), ("400,450,550", "550"), ("400.5,401,kind", "kind")],
+)
 def test_numbers_may_name_columns(header, target):
     assert len(read(f"{header}\n0.1,0.7,0\n0.3,0.2,1\n", target).x) == 2
 

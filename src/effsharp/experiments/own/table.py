@@ -99,15 +99,19 @@ def _merit(cells: list[str], below: list[list[str]], target: str) -> tuple[bool,
 
 
 def _is_data(names: list[str], cells: pd.DataFrame, target: str) -> bool:
-    """Names may be numbers in even steps, as pandas' 0, 1, 2 and years are."""
+    """Names may be rising whole numbers, as years are, if they stand out from the data."""
     if cells.empty:
         return False
     numbers = [is_number(name) for name in names]
+    whole = [int(name) for name in names if name.isascii() and name.isdigit()]
+    steps = set(np.diff(whole).tolist()) if len(whole) == sum(numbers) else set()
+    if min(steps, default=0) > 0:
+        below = cells.iloc[:ROWS_SEARCHED, np.flatnonzero(numbers)].to_numpy()
+        has_fractions = any(not any(map(str.isdigit, column)) for column in below.T)
+        if has_fractions or (len(steps) == 1 and len(whole) > 2):
+            return False
     if all(is_number(name) or not name for name in names):
-        whole = [int(name) for name in names if name.isascii() and name.isdigit()]
-        steps = set(np.diff(whole).tolist()) if len(whole) == sum(numbers) else set()
-        is_even = len(steps) == 1 and min(steps) > 0 and (len(whole) > 2 or whole == [0, 1])
-        return not is_even
+        return True
     # A label in the first row comes again below it, as the name of a column does not.
     labels = [i for i, name in enumerate(names) if name and not numbers[i]]
     recurs = [cells[i].eq(names[i]).any() for i in labels]

@@ -94,7 +94,7 @@ def _sharpness(found: Findings) -> str:
         return f"{text}, and its sharpness has not been measured."
     top = found.top[0]
     size = f"{'' if top.converged else 'at least '}{cell(float(f'{top.value:.3g}'))}"
-    return f"{text}, and its sharpness, the curvature in the direction that bends most, is {size}."
+    return f"{text}, and its sharpness, the largest curvature in any direction, is {size}."
 
 
 def _stability(found: Findings, optimizers: list[Optimizer]) -> str:
@@ -119,7 +119,7 @@ def _stability(found: Findings, optimizers: list[Optimizer]) -> str:
 
 def _shape(found: Findings) -> str:
     clauses = []
-    if (top := found.s_eff or (found.top and found.top[0])) and top.shares:
+    if (top := found.s_eff or (found.top and found.top[0])) and top.shares and top.value > 0:
         layer = max(top.shares, key=top.shares.__getitem__)
         direction = "least stable" if found.s_eff else "sharpest"
         clauses.append(f"{top.shares[layer]:.0%} of the {direction} direction is in layer {layer}")
@@ -167,7 +167,7 @@ def _add_pictures(page: Report, sizes: dict[str, tuple[int, int]]) -> None:
             method = f"It rests on {counted(probes, 'random probe')} of up to {steps} Lanczos steps"
             page.add_section(title, f"{meaning} {method}, so peaks' heights are rough.")
             page.add_figure(density.plot(threshold=threshold), title)
-    if (top := page.s_eff or (page.top and page.top[0])) and top.shares:
+    if (top := page.s_eff or (page.top and page.top[0])) and top.shares and top.value:
         matrix = "P⁻¹H" if page.s_eff else "H"
         page.add_section("Layers", f"Each layer's share of the top eigenvector of {matrix}.")
         page.add_shares(top.shares)

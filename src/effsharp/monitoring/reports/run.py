@@ -1,7 +1,7 @@
 """What a monitor has seen, in words and on a page."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from effsharp.monitoring.signs.history import Row
@@ -26,12 +26,14 @@ def describe_run(rows: Sequence[Row], failure: str | None) -> list[str]:
 def run_page(
     rows: Sequence[Row],
     failure: str | None,
-    figure: "Figure",
+    plot: Callable[[], "Figure"],
     layers: Sequence[tuple[int, str, float]],
 ) -> Page:
     page = Page("A run under effsharp's monitor", describe_run(rows, failure))
+    if not rows:
+        return page
     page.add_section("The run", "Each point is one row, measured on the probe data.")
-    page.add_figure(figure, "The loss, the learning rate and the curvature against the step")
+    page.add_figure(plot(), "The loss, the learning rate and the curvature against the step")
     if layers:
         last = layers[-1][0]
         page.add_section("Layers", f"Each layer's share of the top mode at step {last:,}.")

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
+import torch
 from torch import Tensor
 from torch.optim import Optimizer
 
@@ -184,9 +185,13 @@ class Survey:
         points = max((n for n in range(7, 22, 2) if n <= fits), default=7)
         objective.require_time(len(axes) + _POINT * points ** len(axes))
         rise, bend = abs(self.found.loss), abs(top[0].value)
-        radius = float(f"{math.sqrt(2 * rise / bend):.1g}") if rise and bend else 1.0
+        layout = objective.layout
+        size = layout.norm(layout.flatten([p.detach() for p in layout.parameters]))
+        # Around an exact fit, a smaller slice would show only the rounding of the weights.
+        least = 10 * math.sqrt(torch.finfo(layout.dtype).eps) * size
+        radius = float(f"{max(math.sqrt(2 * rise / bend), least):.1g}") if bend else 0.0
         self.found.landscape = slice_through(
-            objective, axes, radius, points, lambda: objective.require_time(_POINT)
+            objective, axes, radius or 1.0, points, lambda: objective.require_time(_POINT)
         )
 
     def _density(self) -> None:
