@@ -20,7 +20,7 @@ modules below those are internal. Bad input raises `ValueError` or `TypeError`. 
 in memory raises `MemoryError` beforehand, with its size and a remedy.
 """
 _RESULTS = {"Bounds", "Density", "Eigenvalues", "Estimate", "Landscape", "LayerShares"}
-_RESULTS |= {"RateAdvice", "Report", "SpectralBounds"}
+_RESULTS |= {"Fit", "RateAdvice", "Report", "SpectralBounds"}
 
 
 def signature(name: str, call: Any) -> str:

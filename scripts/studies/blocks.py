@@ -179,7 +179,10 @@ def _apply_range(axes: Axes, own: PanelOptions) -> None:
 
 def _fates(runs: pd.DataFrame) -> str:
     seeds, has_diverged = runs["seed"].nunique(), runs["status"] == "diverged"
-    fates = {"blew up": runs["blew_up"] & ~runs["ruined"], "ruined": runs["ruined"] & ~has_diverged}
+    fates = {
+        "blew up": runs["blew_up"],
+        "ruined": runs["ruined"] & ~(has_diverged | runs["blew_up"]),
+    }
     counts = {
         fate: runs.loc[rows, "seed"].nunique()
         for fate, rows in (fates | {"diverged": has_diverged}).items()

@@ -14,6 +14,7 @@ def docs(tmp_path, monkeypatch):
         "paper_tables/claims.md": "claims",
         "paper_tables/speed.md": "a table",
         "paper_tables/speed.csv": "method,loss\ngd,0.12345\nadam,2e-7\n",
+        "examples.md": "## example",
         "findings.md": "From {{ table('speed').loss | span }}.\n",
         "docs/sharpness-paper.md": "<!-- findings -->\n<!-- /findings -->\n",
         "headlines.md": "GD ends at {{ table('speed', method='gd').loss | n(3) }}.\n",

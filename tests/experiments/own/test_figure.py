@@ -177,7 +177,7 @@ def test_options_and_their_files_make_the_figure_stale_and_no_run():
     ("options", "message"),
     [
         ({"width": "column"}, "one_column, two_columns or a number"),
-        ({"panels": ["los"]}, "'loss', 'sharpness'"),
+        ({"panels": ["los"]}, "Did you mean 'loss'"),
         ({"labels": {"sgd": "SGD"}}, "labels: unknown method 'sgd'"),
         ({"panels": []}, "panels"),
         ({"widht": 3}, "Did you mean 'width'"),

@@ -126,8 +126,8 @@ def test_a_bad_option_stops_before_any_run(changes, message):
 
 
 def test_the_probes_of_spectra_and_landscapes_agree_with_the_dense_hessian():
-    probes = {"density": {"at": [0]}, "eigenvalues": {"at": [0], "top": 2, "bottom": 1}}
-    probes["landscape"] = {"at": [0], "radius": 1e-3, "points": 3}
+    probes = {"density": {"every": 7}, "eigenvalues": {"every": 7, "top": 2, "bottom": 1}}
+    probes["landscape"] = {"every": 7, "radius": 1e-3, "points": 3}
     results, options = built(probes=probes)
     values = np.linalg.eigvalsh(Oracle(*prepare(spec_of()).objective()).hessian)
     density, outer, plane = (results.records("mine", name).query("step == 0") for name in probes)
@@ -155,7 +155,7 @@ def test_a_users_probe_may_give_curves_beside_numbers():
     [
         ({"every": 5}, [0, 5, 7], [0, 5, 6]),
         ({"every": 7}, [0, 7], [0, 6]),
-        ({"at": [2]}, [2, 7], [2, 6]),
+        ({"at": [2]}, [2], [2]),
         ({"every": 5, "last": False}, [0, 5], [0, 5]),
         ({"every": 2, "unit": "epoch"}, [6, 7], [5, 6]),
     ],

@@ -6,6 +6,7 @@ import random
 import pytest
 import torch
 from support.gauss_newton_oracle import network
+from support.oracle import Oracle
 from support.sgn_oracle import weights
 from torch import nn
 
@@ -207,7 +208,8 @@ def test_the_monitor_measures_with_its_metric(form):
             optimizer.step(*batch)
         ends.append(weights(model))
     assert torch.equal(*ends)
-    top, row = effsharp.sharpness(model, nn.MSELoss(), batch, tol=1e-8).value, monitor.rows[-1]
+    matrix, row = torch.tensor(Oracle(model, nn.MSELoss(), batch).hessian), monitor.rows[-1]
+    top = torch.linalg.eigvalsh(matrix / (matrix.diag().outer(matrix.diag())).sqrt())[-1].item()
     assert row["s_eff"] == pytest.approx(top / (top + optimizer.damping))  # as H = G = M
     assert (row["batch_size"], row["noise"]) == (9, 0)
 

@@ -126,7 +126,7 @@ def test_it_solves_in_the_smaller_space():
 
 
 def test_the_first_damping_is_the_largest_diagonal_entry():
-    model, batch = network(3, 3), (reals(20), reals(20))
+    model, batch = network(3, 2, 3), (reals(20), reals(20))
     matrix = linearised(model, nn.MSELoss(), *batch)[2]
     (optimizer := GaussNewton(model)).step(*batch)
     assert optimizer.damping == pytest.approx(matrix.diagonal().max().item())
@@ -201,7 +201,8 @@ def test_a_sampled_matrix_is_right_on_average(monkeypatch):
         with monkeypatch.context() as patch:
             patch.setattr(factor.Factor, "rows", lambda self, _, check: rows(self, seed, check))
             twin.step(*batch)
-        return twin.state_dict()["latest"]["metric"]["matrix"]
+        state = twin.state_dict()["latest"]
+        return state["metric"]["matrix"] / state["scales"].outer(state["scales"])
 
     assert (matrix(0, exact=True) - exact).norm() < 1e-12
     samples = torch.stack(list(map(matrix, range(64))))

@@ -126,6 +126,10 @@ class Rows:
         """diag(RᵀR)."""
         return torch.cat([block.squares() for block in self.blocks])
 
+    def scaled(self, factors: Tensor) -> "Rows":
+        """R diag(`factors`)."""
+        return Rows(list(map(_scaled, self.blocks, factors.split(self.widths))))
+
     def gram(self) -> Tensor:
         """RRᵀ."""
         gram = torch.zeros(self.count, self.count, dtype=torch.float64, device=self.device)
@@ -143,6 +147,14 @@ class Rows:
         """matrix += RᵀR."""
         for piece in self.pieces():
             matrix.addmm_(piece.T, piece)
+
+
+def _scaled(block: Block, factors: Tensor) -> Block:
+    if isinstance(block, Outer):
+        by_output = factors.view(block.left.shape[1], -1)
+        if (by_output == by_output[0]).all():
+            return Outer(block.left, block.right * by_output[0])
+    return Stored(block.dense() * factors)
 
 
 def _stack(blocks: list[Block]) -> Block:

@@ -156,6 +156,12 @@ class Graph:
         except (RuntimeError, ValueError):
             return False
 
+    def penalty_slopes(self) -> MaybeTensors | None:
+        """The gradient of a penalty on the weights, with its graph. None if there is none."""
+        if self._cut[2] is None:
+            return None
+        return derivative(self._head.at({}), self.layout.leaves, graph=True)
+
     @cached_property
     def shares(self) -> tuple[list[Tensor], Tensor | None]:
         """∂L/∂f with a row per example, and p/N if the loss has a penalty."""

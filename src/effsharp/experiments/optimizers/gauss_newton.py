@@ -11,7 +11,7 @@ from effsharp.experiments.optimizers._recipe import WithRecipe
 class Settings(WithRecipe):
     """None is required."""
 
-    revision = 2
+    revision = 3
     lr: PositiveFloat = 1.0
     form: Literal["auto", "dense", "low_rank"] = "auto"
     rank: PositiveInt = 128

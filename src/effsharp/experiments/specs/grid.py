@@ -104,6 +104,7 @@ def _measuring_its_end(run: PlannedRun) -> PlannedRun:
         label: probe.model_copy(update={"last": True})
         for label, probe in spec.probes.items()
         if isinstance(probe, PeriodicProbe)
+        and probe.every
         and "last" not in probe.model_fields_set
         and probe.misses_end(spec)
     }

@@ -24,6 +24,9 @@ class Sketch:
     rows: Tensor
     shed: float = 0.0
 
+    def rescaled(self, factors: Tensor) -> "Sketch":
+        return Sketch(self.rows * factors, self.shed)
+
 
 class WeightSpace:
     """M as a p × p `matrix`. `scale`, its largest entry, sets the size of its rounding."""
@@ -33,7 +36,13 @@ class WeightSpace:
         self.scale = matrix.diagonal().max().item()
 
     @classmethod
-    def of(cls, earlier: "WeightSpace | Sketch", fading: float, chunks: Iterable[Rows]) -> Self:
+    def of(
+        cls,
+        earlier: "WeightSpace | Sketch",
+        fading: float,
+        chunks: Iterable[Rows],
+        penalty: Tensor | None,
+    ) -> Self:
         like = earlier.rows if isinstance(earlier, Sketch) else earlier.matrix
         size = like.shape[1]
         remedy = 'Use form="low_rank", with fewer examples in a batch than there are weights.'
@@ -43,6 +52,8 @@ class WeightSpace:
         batch = like.new_zeros(size, size)
         for rows in chunks:
             rows.add_outer_products(batch)
+        if penalty is not None:
+            batch.diagonal().add_(penalty)
         if not isinstance(earlier, Sketch):
             return cls(batch.add(like, alpha=fading), batch)
         matrix = torch.addmm(batch, like.T, like, alpha=fading)
@@ -56,6 +67,13 @@ class WeightSpace:
     def curvature(self, step: Tensor) -> float:
         """sᵀGs, for the latest batch's G."""
         return (step @ self._batch @ step).item()
+
+    def diagonal(self) -> Tensor:
+        """Of that G."""
+        return self._batch.diagonal()
+
+    def rescaled(self, factors: Tensor) -> "WeightSpace":
+        return WeightSpace(self.matrix * factors * factors[:, None])
 
     def state(self) -> dict[str, Any]:
         return {"matrix": self.matrix.clone()}
@@ -99,6 +117,9 @@ class ResidualSpace:
 
     def curvature(self, step: Tensor) -> float:
         return self._new.times(step).square().sum().item()
+
+    def diagonal(self) -> Tensor:
+        return self._new.squares()
 
     def sketch(self, rank: int | None) -> Sketch:
         """M itself, or its `rank` leading directions if it has over twice as many rows."""

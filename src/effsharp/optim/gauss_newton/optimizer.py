@@ -1,16 +1,19 @@
 """Gauss–Newton steps with a metric that remembers earlier batches."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.utils.data import DataLoader
 
 from effsharp.curvature.devices import widened
 from effsharp.curvature.errors import (
+    ConvergenceWarning,
     NonFiniteError,
     require_choice,
     require_count,
@@ -21,9 +24,13 @@ from effsharp.curvature.errors import (
 from effsharp.curvature.preconditioners.per_example import Check
 from effsharp.curvature.preconditioners.rows import Rows
 from effsharp.curvature.products.batches import Batch
+from effsharp.curvature.products.borrowing.overrides import override
+from effsharp.curvature.products.layers import batch_statistics_layer
 from effsharp.curvature.products.losses import Loss, LossFunction, Reduction
+from effsharp.curvature.products.passes import Passes
 from effsharp.curvature.solvers.preconditioner import Preconditioner
 from effsharp.optim.gauss_newton.factor import Factor
+from effsharp.optim.gauss_newton.fitting.fit import Fit, fit, with_names
 from effsharp.optim.gauss_newton.memory import (
     Metric,
     ResidualSpace,
@@ -32,10 +39,13 @@ from effsharp.optim.gauss_newton.memory import (
     WeightSpace,
     restored,
 )
+from effsharp.optim.gauss_newton.penalty import penalty_curvature
 from effsharp.optim.gauss_newton.search import search
+from effsharp.optim.gauss_newton.stationarity import Slope, output_size
 from effsharp.optim.gauss_newton.trial import ResidualModel, Residuals, Trial, mean_squares
+from effsharp.optim.gauss_newton.units import by_columns, is_network, network_units
 from effsharp.optim.stepping import in_own_precision, settle_reduction
-from effsharp.optim.whole_model import WholeModelOptimizer, checked_batch
+from effsharp.optim.whole_model import WholeModelOptimizer, checked_batch, set_weights
 
 FORMS = ("auto", "dense", "low_rank")
 # Up to this many weights, a dense memory costs too little to give any of it up.
@@ -50,6 +60,10 @@ _ROWS_PER_WEIGHT = 4
 _FIRST_RELAXATION, _RELAXATION = 10, 3
 # Rows that were right at the first two steps are checked against autograd this seldom.
 _STEPS_PER_CHECK = 16
+_STALLED = (
+    "GaussNewton has stalled: its steps do not lower the loss, and yet the gradient is not zero. "
+    "The loss may have a kink here, or need float64. fit may get further."
+)
 _NO_CURVATURE = (
     "The loss has no curvature in the outputs here, so GaussNewton's step is a gradient step. "
     "For an absolute error, use nn.L1Loss()."
@@ -72,6 +86,9 @@ class _State:
     trusts_rows: bool = False
     noise: float = 0.0
     worth: float = 0.0
+    scales: Tensor | None = None
+    """The unit of each weight, in which M and λ are held. None is 1."""
+    is_stalled: bool = False
 
 
 def _noise_and_worth(state: _State | None, loss: float) -> tuple[float, float]:
@@ -90,9 +107,32 @@ def _noise_and_worth(state: _State | None, loss: float) -> tuple[float, float]:
 class _Inverse:
     inverse: Solve
     shortening: float
+    scales: Tensor | float
 
     def solve(self, vector: Tensor) -> Tensor:
-        return self.inverse(widened(vector)) / self.shortening
+        return self.scales * self.inverse(self.scales * widened(vector)) / self.shortening
+
+
+@dataclass(frozen=True)
+class _Checked:
+    batches: Iterable[Any]
+    check: Callable[..., Batch]
+
+    def __iter__(self) -> Iterator[Batch]:
+        for batch in self.batches:
+            yield self.check(*batch) if isinstance(batch, list | tuple) else self.check(batch)
+
+
+def _is_listed_pair(data: Any) -> bool:
+    return isinstance(data, list) and len(data) == 2 and all(map(torch.is_tensor, data))
+
+
+def _is_flat(
+    trial: Trial, size: float, metric: Metric, gradient: Tensor, scales: Tensor | None
+) -> bool:
+    diagonal = metric.diagonal() if scales is None else (metric.diagonal() / scales**2).nan_to_num()
+    eps = torch.finfo(trial.dtype).eps
+    return Slope.of(trial.loss, gradient, diagonal, trial.start, size, eps).is_flat
 
 
 class GaussNewton(WholeModelOptimizer):
@@ -112,7 +152,7 @@ class GaussNewton(WholeModelOptimizer):
         reduction: "mean" or "sum", for a loss that is not built in. By default it is measured.
     """
 
-    _saved = "_loss", "_state"
+    _saved = "_loss", "_reduction", "_state"
 
     def __init__(
         self,
@@ -140,6 +180,7 @@ class GaussNewton(WholeModelOptimizer):
             self._model, loss_fn = ResidualModel(model, residuals), mean_squares
             reduction = "mean"
         self._loss = Loss(functional.mse_loss if loss_fn is None else loss_fn, reduction)
+        self._reduction = reduction
         self._state: _State | None = None
 
     def step(self, x: Any, y: Any = None) -> Tensor:  # type: ignore[override]
@@ -150,29 +191,79 @@ class GaussNewton(WholeModelOptimizer):
     def _step(self, x: Any, y: Any) -> Tensor:
         require_non_negative(lr=self.param_groups[0]["lr"])
         self._require_trainable()
-        batch = checked_batch(x, y)
-        if isinstance(self._model, ResidualModel):
-            batch = Batch(((x, y),), None)
-        elif self._loss.builtin and not isinstance(y, Tensor):
-            raise TypeError(
-                "step(x, y) needs the target y as a tensor, unless there are residuals="
-            )
-        elif self._loss.builtin and not self._loss.is_sum and not self._loss.denominator(y, 0):
+        batch = self._batch(x, y)
+        if self._loss.builtin and not self._loss.is_sum and not self._loss.denominator(y, 0):
             raise ValueError("every target of the batch is ignored, so it has no mean loss")
         settle_reduction(self._model, self._loss, batch)
         trial = Trial(self._model, self._loss, batch, layout := self._layout(torch.float32))
+        was_stalled = self.stalled
         try:
             with torch.enable_grad():
-                self._state = self._advance(trial, y)
+                self._state = self._advance(trial, x, y)
         except BaseException:
-            trial.undo()
+            trial.cancel()
             raise
-        return torch.tensor(trial.loss, dtype=trial.dtype, device=layout.device)
+        if self._state.is_stalled and not was_stalled:
+            warn(_STALLED, ConvergenceWarning)
+        return torch.tensor(trial.first_loss, dtype=trial.dtype, device=layout.device)
+
+    def fit(
+        self, x: Any, y: Any = None, validation: Any = None, *, max_steps: int | None = None
+    ) -> Fit:
+        """Minimise the loss on all the data, in evaluation mode, until it has converged.
+
+        Args:
+            x, y: The inputs and targets, or as `x` alone a loader of them.
+            validation: A held-out `(x, y)` or loader. It chooses a ridge, and when to stop.
+            max_steps: The most Jacobians: 2,000, or 200 for a network without `validation`.
+        """
+        self._require_trainable()
+        require_count(max_steps=1 if max_steps is None else max_steps)
+        if (name := batch_statistics_layer(self._model)) is not None:
+            raise ValueError(
+                f"fit needs one fixed function, but batch norm ({name}) is using batch statistics. "
+                "Call model.eval() first, or train with step."
+            )
+        with ExitStack() as stack:
+            for module in self._model.modules():
+                override(stack, module, "training", False)
+            is_loader = y is None and isinstance(x, DataLoader | list | Iterator)
+            data = self._passes(x if is_loader else [(x, y)])
+            is_pair = isinstance(validation, Tensor | tuple) or _is_listed_pair(validation)
+            held_out = (
+                None
+                if validation is None
+                else self._passes([validation] if is_pair else validation)
+            )
+            weights, found = fit(data, held_out, max_steps)
+        set_weights(self._layout(), weights)
+        self._state = None
+        model = self._model.model if isinstance(self._model, ResidualModel) else self._model
+        return with_names(found, model)
+
+    def _passes(self, batches: Iterable[Any]) -> Passes:
+        data = _Checked(list(batches) if isinstance(batches, Iterator) else batches, self._batch)
+        return Passes(self._model, self._loss.function, data, self._reduction)
+
+    def _batch(self, x: Any, y: Any = None) -> Batch:
+        batch = checked_batch(x, y)
+        if isinstance(self._model, ResidualModel):
+            return Batch(((x, y),), None)
+        if self._loss.builtin and not isinstance(y, Tensor):
+            raise TypeError(
+                "GaussNewton needs the target y as a tensor, unless there are residuals="
+            )
+        return batch
 
     @property
     def damping(self) -> float:
         """λ of the latest step."""
         return self._so_far("damping").damping
+
+    @property
+    def stalled(self) -> bool:
+        """Whether the latest step gained nothing on a batch that came again, short of a minimum."""
+        return self._state is not None and self._state.is_stalled
 
     @property
     def form(self) -> str:
@@ -190,7 +281,7 @@ class GaussNewton(WholeModelOptimizer):
         state = self._so_far("preconditioner")
         if (inverse := state.metric.inverse(state.damping)) is None:
             raise NonFiniteError("the damping is lost to rounding")
-        return _Inverse(inverse, state.shortening)
+        return _Inverse(inverse, state.shortening, 1.0 if state.scales is None else state.scales)
 
     def state_dict(self) -> dict[str, Any]:
         """A copy. M stays out of `state`, where torch would lower its precision."""
@@ -204,7 +295,9 @@ class GaussNewton(WholeModelOptimizer):
             raise ValueError("this state was not saved by GaussNewton: it has no metric")
         self._require_size(state_dict["weights"])
         if (state := state_dict["latest"]) is not None:
-            state = _State(**state | {"metric": restored(state["metric"], self._layout().device)})
+            device, scales = self._layout().device, state.get("scales")
+            own = {"scales": None if scales is None else scales.to(device, copy=True)}
+            state = _State(**state | own | {"metric": restored(state["metric"], device)})
         super().load_state_dict(state_dict)
         self._state = state
 
@@ -213,8 +306,13 @@ class GaussNewton(WholeModelOptimizer):
             raise ValueError(f"GaussNewton has no {wanted} before its first step")
         return self._state
 
-    def _advance(self, trial: Trial, target: Any) -> _State:
+    def _advance(self, trial: Trial, inputs: Any, target: Any) -> _State:
         (group,), state, graph = self.param_groups, self._state, trial.graph()
+        scales = None if state is None else state.scales
+        if state is None and is_network(graph.layout):
+            graph.require_function_of_outputs(needs_metric=True)
+            if not (found_units := network_units(graph, inputs)).are_ordinary:
+                scales, graph = found_units.scales, trial.graph_at(found_units.start)
         factor = Factor(graph, self._loss, target, may_sample=not group["exact"])
         if not (gradient := widened(graph.gradient())).isfinite().all():
             raise NonFiniteError("the gradient is not finite")
@@ -231,7 +329,12 @@ class GaussNewton(WholeModelOptimizer):
         # A short batch's mean counts for less than the others'.
         units = 1.0 if state is None or self._loss.is_sum else state.examples / graph.size
         check = Check(state is None or not state.trusts_rows or steps % _STEPS_PER_CHECK == 1)
-        metric = self._metric(factor.rows(steps, check), factor.count, (1 - 1 / memory) * units)
+        rows: Iterable[Rows] = factor.rows(steps, check)
+        penalty = penalty_curvature(graph)
+        is_formula = not is_network(graph.layout) and len(gradient) <= _SMALL_MODEL
+        if is_formula and (state is None or scales is not None):  # a stored state may have none
+            scales = by_columns(rows := list(rows), penalty, scales)
+        metric = self._metric(rows, factor.count, (1 - 1 / memory) * units, scales, penalty)
         if not math.isfinite(metric.scale):
             raise NonFiniteError("the Gauss–Newton matrix is not finite")
         if state is None:
@@ -245,7 +348,10 @@ class GaussNewton(WholeModelOptimizer):
         # Where the loss flattens, a step that fits this batch can be far too long for the others.
         most = math.inf if factor.is_quadratic or is_repeated else abs(trial.loss) / slowness
         lr = float(group["lr"]) / shortening
-        found = search(trial, metric, gradient, lr, damping or 1.0, most)
+        size = output_size(graph) if is_repeated else 0.0
+        found = search(trial, metric, gradient, scales, lr, damping or 1.0, most)
+        is_idle = is_repeated and lr > 0 and found.loss >= trial.loss
+        is_stalled = is_idle and not _is_flat(trial, size, metric, gradient, scales)
         return _State(
             metric,
             found.damping,
@@ -258,10 +364,19 @@ class GaussNewton(WholeModelOptimizer):
             trusts_rows=not check.has_failed,
             noise=noise,
             worth=worth,
+            scales=scales,
+            is_stalled=is_stalled,
         )
 
-    def _metric(self, rows: Iterable[Rows], count: int, fading: float) -> Metric:
-        """ρM + G."""
+    def _metric(
+        self,
+        rows: Iterable[Rows],
+        count: int,
+        fading: float,
+        scales: Tensor | None,
+        penalty: Tensor | None,
+    ) -> Metric:
+        """ρM + G, in the units of `scales`."""
         (group,), layout = self.param_groups, self._layout()
         earlier: WeightSpace | Sketch = Sketch(layout.zeros().expand(0, -1))
         if self._state is not None and fading:
@@ -270,8 +385,15 @@ class GaussNewton(WholeModelOptimizer):
                 earlier = metric
             else:
                 earlier = metric.sketch(None if is_exact else group["rank"])
-        if isinstance(earlier, Sketch):
+            if scales is not None and (before := self._state.scales) is not None:
+                earlier = earlier.rescaled((scales / before).nan_to_num(1, 1))
+        if scales is not None:
+            rows = (chunk.scaled(scales) for chunk in rows)
+            penalty = None if penalty is None else penalty * scales.square()
+        if penalty is not None and group["form"] == "low_rank":
+            raise ValueError('a penalty on the weights needs form="dense" or "auto"')
+        if isinstance(earlier, Sketch) and penalty is None:
             is_smaller = len(earlier.rows) + count < layout.size
             if group["form"] == "low_rank" or (group["form"] == "auto" and is_smaller):
                 return ResidualSpace.of(earlier, fading, rows, count)
-        return WeightSpace.of(earlier, fading, rows)
+        return WeightSpace.of(earlier, fading, rows, penalty)

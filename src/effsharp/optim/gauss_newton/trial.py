@@ -24,6 +24,7 @@ class Trial:
 
     loss: float
     """Before the step."""
+    first_loss: float
     dtype: torch.dtype
 
     def __init__(self, model: nn.Module, loss: Loss, batch: Batch, layout: Layout) -> None:
@@ -34,12 +35,24 @@ class Trial:
             for module in model.modules()
             for name, buffer in module.named_buffers(recurse=False)
         ]
-        self._start = widened(layout.flatten([p.detach() for p in layout.parameters]))
+        self.start = self._first = widened(layout.flatten([p.detach() for p in layout.parameters]))
 
     def graph(self) -> Graph:
         graph = Graph.of(self._model, self._loss_fn, self._batch.map(Tensor.clone), self._layout)
         self.loss, self.dtype = graph.value, graph.loss.dtype
+        if self.start is self._first:
+            self.first_loss = self.loss
         return graph
+
+    def graph_at(self, start: Tensor) -> Graph:
+        """The step then goes from there."""
+        self.start = start
+        self.undo()
+        return self.graph()
+
+    def cancel(self) -> None:
+        self.start = self._first
+        self.undo()
 
     def loss_after(self, step: Tensor | None) -> float:
         """The weights stay there."""
@@ -50,9 +63,11 @@ class Trial:
         value, *breaches = read([loss, *fence.breaches.values()])
         return math.nan if any(breaches) else value
 
-    def is_negligible(self, step: Tensor) -> bool:
-        """Whether it is well within the rounding of the largest weight."""
-        return bool(step.abs().max() < torch.finfo(self.dtype).eps / 16 * self._start.abs().max())
+    def is_negligible(self, step: Tensor, scales: Tensor | None) -> bool:
+        """Whether it is well within the rounding of the largest weight, in these units."""
+        pair = (step, self.start) if scales is None else (step / scales, self.start / scales)
+        length, size = (each.nan_to_num(0, 0, 0).abs().max() for each in pair)
+        return bool(length < torch.finfo(self.dtype).eps / 16 * size)
 
     def require_repeatable(self) -> None:
         again, tolerance = self.loss_after(None), torch.finfo(self.dtype).eps ** 0.5
@@ -64,7 +79,7 @@ class Trial:
 
     @torch.no_grad()
     def undo(self, step: Tensor | None = None) -> None:
-        set_weights(self._layout, self._start if step is None else self._start + step)
+        set_weights(self._layout, self.start if step is None else self.start + step)
         self._streams.rewind()
         for module, name, buffer, values in self._buffers:
             setattr(module, name, buffer.copy_(values))

@@ -1,0 +1,1 @@
+"""Fitting all the data until it has converged."""
