@@ -25,16 +25,20 @@ _FAR = 1e4
 class Descent:
     """`scaling` gives the unit of each weight, in which the region is a ball.
 
+    If it `is_bold`, a step that does as predicted is tried again at twice the length.
+
     Attributes:
         value: At the weights so far.
         here: The latest model, which is at those weights once it has ended.
         steps: The number of Jacobians.
     """
 
-    def __init__(self, problem: Problem, start: Tensor, scaling: Scaling, radius: float) -> None:
+    def __init__(
+        self, problem: Problem, start: Tensor, scaling: Scaling, radius: float, is_bold: bool = True
+    ) -> None:
         self._problem, self._scaling, self._radius = problem, scaling, radius
         self.value, self.steps, self._rank = problem.value(start), 0, 0
-        self._start = start
+        self._start, self._is_bold = start, is_bold and problem.is_factored
         self.here: Linearised | None = None
         self.end: End | None = None
 
@@ -93,7 +97,7 @@ class Descent:
                 self._radius = max(self._radius, 2 * length)
             if ratio > _LEAST:
                 best = found
-                if not (ratio > _GOOD and damping and here.root is not None) or has_shrunk:
+                if not (ratio > _GOOD and damping and self._is_bold) or has_shrunk:
                     break
         return best
 

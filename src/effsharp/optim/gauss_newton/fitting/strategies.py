@@ -74,7 +74,10 @@ def to_minimum(problem: Problem, start: Tensor, work: Work) -> Descent:
     """Of a formula. While that ends badly, it starts again with another shape of region."""
     found: list[Descent] = []
     for scaling, radius in ((by_slope, 1.0), (by_size, 0.5), (by_size, 0.05), (as_given, 1.0)):
-        descent, limit = Descent(problem, start, scaling(start), radius), work.limit // 4
+        descent, limit = (
+            Descent(problem, start, scaling(start), radius, len(found) < 2),
+            work.limit // 4,
+        )
         while (descent.steps < limit or not descent.steps) and work.advance(descent):
             pass
         found += [descent] * bool(descent.steps)
