@@ -66,7 +66,9 @@ def solve_curve(problem: Problem, start: Tensor) -> dict[str, Any]:
     mismatch = 0.0
     if fit.standard_errors is not None and min(problem.minima) > 0:
         model_of, slopes = (lambda _, *p, f=f: f(np.array(p)) for f in (function, jacobian))
-        covariance = curve_fit(model_of, 0 * residuals, 0 * residuals, x, jac=slopes)[1]
+        covariance = curve_fit(model_of, 0 * residuals, 0 * residuals, x, jac=slopes, maxfev=10**5)[
+            1
+        ]
         mismatch = np.abs(fit.standard_errors.numpy() / np.diag(covariance) ** 0.5 - 1).max()
     is_stationary = cosine < 1e-5 or residuals @ residuals < 1e-20
     return {"runs": found, "is_false": fit.converged and not is_stationary, "fit": fit} | {

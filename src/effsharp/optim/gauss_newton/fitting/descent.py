@@ -19,7 +19,7 @@ _CORRECTIONS, _TRIES = 3, 60
 _POOR, _GOOD, _LEAST = 0.25, 0.75, 1e-4
 # A correction that is longer than this share of its step says that the step was too long.
 _BEND = 0.5
-_FAR = 1e4
+_FAR, _SURE = 1e4, 10
 
 
 class Descent:
@@ -60,8 +60,22 @@ class Descent:
             self.end = rest
         elif (found := self._search(here, scales, basis, slope.noise)) is not None:
             self.value = found
+        elif (found := self._search_afresh(here, slope.noise)) is not None:
+            self.value = found
         else:
             self.end = rest if slope.is_flat else "stalled"
+
+    def _search_afresh(self, here: Linearised, noise: float) -> Value | None:
+        """A scaling from earlier weights can hide the way on, so the present columns get a try."""
+        if here.root is None or is_network(self._problem.passes.layout):
+            return None
+        scales, self._radius = here.by_columns * math.sqrt(2 * abs(here.loss)), 1.0
+        found = self._search(here, scales, here.basis(scales), noise)
+        if found is None or found.loss > here.loss - _SURE * noise:
+            return None
+        residual = math.sqrt(2 * abs(here.loss))
+        self._scaling = lambda there: residual * there.by_columns
+        return found
 
     def _has_run_off(self, here: Linearised) -> bool:
         """To a plateau or an asymptote, where a formula is stationary only by rounding."""
@@ -133,7 +147,7 @@ class Descent:
 def _gain(here: Linearised, scales: Tensor, basis: Basis) -> float:
     """What the undamped step would lower the loss by: gᵀG⁺g/2."""
     if here.root is not None:
-        scales, basis = here.lengths.reciprocal().nan_to_num(0, 0), here.balanced
+        return here.gain
     parts = (basis.rows @ (scales * here.gradient)).square()
     return (parts / basis.values).nan_to_num(0).sum().item() / 2
 

@@ -154,8 +154,9 @@ def _survey(problem: Problem) -> tuple[Units, int]:
 def _ended(descent: Descent, work: Work, residuals: int) -> Fit:
     here, size = descent.here, len(descent.value.weights)
     end: str = descent.end or "steps"
-    is_known = here is not None and here.root is not None
-    determined = here.rank == size if here and is_known else None if residuals >= size else False
+    determined = False if residuals < size else None
+    if here is not None and here.root is not None and (end == "converged" or here.rank < size):
+        determined = here.is_determined
     covariance = _covariance(here) if end == "converged" and here and determined else None
     numbers = descent.value.loss, work.steps
     return Fit(end == "converged", _REASONS[end], *numbers, None, 0.0, determined, covariance)

@@ -133,10 +133,26 @@ class Linearised:
     @cached_property
     def balanced(self) -> Basis:
         """Of G with a unit diagonal, without what is lost to rounding. No units change it."""
-        basis = self.basis(self.lengths.reciprocal().nan_to_num(0, 0))
+        basis = self.basis(self.by_columns)
         eps = torch.finfo(self._problem.passes.layout.dtype).eps
         is_seen = basis.values.sqrt() > 16 * eps * basis.values.max().sqrt()
         return Basis(basis.rows[is_seen], basis.values[is_seen])
+
+    @property
+    def by_columns(self) -> Tensor:
+        return self.lengths.reciprocal().nan_to_num(0, 0)
+
+    @property
+    def gain(self) -> float:
+        """What the undamped step would lower the loss by: gᵀG⁺g/2."""
+        parts = (self.balanced.rows @ (self.by_columns * self.gradient)).square()
+        return (parts / self.balanced.values).sum().item() / 2
+
+    @property
+    def is_determined(self) -> bool:
+        """Asked at a minimum. Next to a singular one, the model still promises a gain."""
+        floor = self.slope(self.by_columns, self.balanced).floor
+        return self.rank == len(self.weights) and self.gain <= 1e-4 * abs(self.loss) + floor
 
     @property
     def rank(self) -> int:
