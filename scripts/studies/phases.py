@@ -20,7 +20,9 @@ def ends(curves: pd.DataFrame, keys: list[str], whole_set: bool) -> pd.DataFrame
     is_late = 2 * curves["step"] >= curves.groupby("run")["step"].transform("max") - 1
     is_first = curves["step"] == 0
     runs = curves.assign(
-        late=np.fmax(linear, curves["load"].replace(np.inf, np.nan)).where(is_late),
+        late=pd.concat([linear, curves["load"].replace(np.inf, np.nan)], axis=1).max(axis=1)[
+            is_late
+        ],
         first_load=linear.where(is_first & curves["is_plain"]),
         first_loss=curves["loss"].where(is_first),
     ).groupby(keys, sort=False)

@@ -75,7 +75,8 @@ def _eigenvalues(axes: Axes, series: Series, probe: dict[str, Any]) -> None:
         ranks = median.index.get_level_values("rank").to_numpy()
         for _, own in median.groupby(np.sign(ranks) if is_once else ranks):
             x = own.index.get_level_values("rank" if is_once else "step")
-            axes.plot(x, own, **{"marker": "o" if len(own) < 12 else "", "ms": 2.5} | style)
+            look: dict[str, Any] = {"marker": "o" if len(own) < 12 else "", "ms": 2.5, **style}
+            axes.plot(x, own, **look)
         if len(loose := rows[~rows["converged"].astype(bool)]):
             ring: dict[str, Any] = {"color": BLACK, "fillstyle": "none", "label": UNCONVERGED}
             axes.plot(loose["rank" if is_once else "step"], loose["eigenvalue"], "o", **ring)
@@ -102,7 +103,7 @@ def _landscape(axes: Axes, series: Series, probe: dict[str, Any]) -> None:
         models.append((model.iloc[:, losses.shape[1] // 2], style["color"]))
     axes.set(xlabel=f"along {names[0]}", ylabel="loss", ylim=axes.get_ylim())
     for cut, color in models:
-        axes.plot(cut, **panels.dashes(color) | {"linestyle": ":", "label": QUADRATIC})
+        axes.plot(cut, ":", color=color, linewidth=0.8, label=QUADRATIC)
 
 
 def _own(axes: Axes, series: Series, _: dict[str, Any]) -> None:
@@ -118,10 +119,8 @@ def _own(axes: Axes, series: Series, _: dict[str, Any]) -> None:
         for index, column in enumerate(columns):
             if column in rows and (x := "index" if is_curve else "step") in rows:
                 median = rows.groupby(x)[column].median()
-                dashes = {"ls": LINE_STYLES[index]} if len(columns) > 1 else {}
-                axes.plot(
-                    median, marker="o" if len(median) < 4 else "", color=style["color"], **dashes
-                )
+                marker = "o" if len(median) < 4 else ""
+                axes.plot(median, marker=marker, color=style["color"], ls=LINE_STYLES[index])
     if len(columns) > 1:
         keys = [axes.plot([], [], BLACK, ls=dashes)[0] for dashes in LINE_STYLES[: len(columns)]]
         cut = f"{len(columns)} of {count}" if len(columns) < count else None

@@ -178,7 +178,9 @@ def _curve(results: Results, path: str) -> pd.DataFrame:
             for column in rows.columns.intersection(["sharpness", "s_eff"]):
                 rows[f"{column}_converged"] = rows["converged"]
             if kind == "stability":
-                rows["load_converged"] = rows["converged"].where(rows.get("state") == "healthy")
+                rows["load_converged"] = rows["converged"].where(
+                    rows.reindex(columns=["state"])["state"] == "healthy"
+                )
             for column in {"sharpness", "sharpness_converged"} & {*rows} & {*curve}:
                 curve[column] = curve[column].where(curve[column].notna(), rows[column])
             rows = rows.drop(columns=[*_NOT_PLOTTED, *curve.columns], errors="ignore")

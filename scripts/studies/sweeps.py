@@ -96,10 +96,11 @@ def _draw_line(axes: Axes, line: Line, column: str) -> None:
     # A ruined seed counts as the worst, so no median is taken over survivors only.
     by_value = runs[column].mask(runs["ruined"], worst).groupby(runs["x"])
     median = by_value.median().replace(worst, np.nan)
-    axes.plot(median.index, median, **{"marker": "o", "markersize": 2.5} | line.style)
+    style: dict[str, Any] = {"marker": "o", "markersize": 2.5, **line.style}
+    axes.plot(median.index, median, **style)
     sound = runs[column].mask(runs["ruined"]).groupby(runs["x"])
-    band = (edge.where(median.notna()) for edge in (sound.min(), sound.max()))
-    axes.fill_between(median.index, *band, color=line.style["color"], alpha=0.14, linewidth=0)
+    low, high = (edge.where(median.notna()) for edge in (sound.min(), sound.max()))
+    axes.fill_between(median.index, low, high, color=line.style["color"], alpha=0.14, linewidth=0)
     if f"{column}_converged" in runs:
         loose = runs[runs[f"{column}_converged"].eq(False) & ~runs["ruined"]]
         if len(loose):
@@ -157,7 +158,14 @@ def draw_phases(axes: Axes, lines: list[Line], is_log: bool, is_rate: bool) -> l
         base = {"facecolor": "#999999"} if name == "catapult" else {}
         entries.append(Patch(label=name, edgecolor="white", **style | base))
     if mixed:
-        dots = {"marker": "o", "ms": 2.5, "mfc": "white", "mec": BLACK, "mew": 0.4, "ls": ""}
+        dots: dict[str, Any] = {
+            "marker": "o",
+            "ms": 2.5,
+            "mfc": "white",
+            "mec": BLACK,
+            "mew": 0.4,
+            "ls": "",
+        }
         entries += axes.plot(*zip(*mixed, strict=True), label="the seeds differ", **dots)
     rates = [(line.runs["x"] / line.runs["first_load"]).median() for line in lines]
     if is_rate and np.isfinite(rates).any():

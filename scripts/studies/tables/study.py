@@ -73,7 +73,7 @@ def _last(results: Results, name: str) -> dict[str, float]:
     """By run, the last value of PROBE.COLUMN."""
     label, _, column = name.partition(".")
     tables = {p: results.table(p, label) for p, r in results.files.items() if label in r.records}
-    known = {c for table in tables.values() for c in table.select_dtypes("number")} - {"step"}
+    known = {str(c) for table in tables.values() for c in table.select_dtypes("number")} - {"step"}
     if tables and column not in known:
         raise InputError(f"table.columns: {label}: {unknown('number', column, known)}")
     if any(t.groupby("step")[column].nunique().max() > 1 for t in tables.values() if column in t):

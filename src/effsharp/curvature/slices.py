@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import torch
@@ -148,7 +148,7 @@ def landscape(
         generator = private_generator(seed)
         axes = [filter_normalised(passes.layout, generator, f"random direction {i}") for i in "12"]
     else:
-        given = directions if isinstance(directions, list | tuple) else [directions]
+        given: Any = directions if isinstance(directions, list | tuple) else [directions]
         if len(given) not in (1, 2):
             raise ValueError(
                 f"directions must be one or two, each flat, but there are {len(given)}"

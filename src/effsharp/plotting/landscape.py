@@ -31,11 +31,18 @@ def plot_landscape(
     )
     draw_plane(panels["P"], offsets, losses, quadratic, names)
     middle = len(offsets) // 2
-    for key, name, cut in zip("AB", names, (np.s_[:, middle], np.s_[middle]), strict=True):
+    for key, name, across in zip("AB", names, (1, 0), strict=True):
         if len(offsets) % 2 == 0:
             name += f", with the other at {offsets[middle]:.2g}"
-        model = None if quadratic is None else quadratic[cut]
-        draw_cut(panels[key], offsets, losses[cut], model, name, has_legend=key == "A")
+        model = None if quadratic is None else quadratic.swapaxes(0, across)[middle]
+        draw_cut(
+            panels[key],
+            offsets,
+            losses.swapaxes(0, across)[middle],
+            model,
+            name,
+            has_legend=key == "A",
+        )
     return figure
 
 
@@ -77,8 +84,9 @@ def draw_plane(
     bar.minorticks_off()
     if quadratic is not None and np.ptp(quadratic) > 0:
         inside = levels[(quadratic.min() < levels) & (levels < quadratic.max())]
-        style = {"colors": "white", "linestyles": "--", "linewidths": 0.9}
-        ax.contour(offsets, offsets, quadratic.T, inside, **style)
+        ax.contour(
+            offsets, offsets, quadratic.T, inside, colors="w", linestyles="--", linewidths=0.9
+        )
         ax.text(
             0.02,
             0.02,

@@ -37,8 +37,8 @@ def plot_density(
     if ax.lines and ax.get_yscale() == "log":
         floor = min(floor, ax.get_ylim()[0])
     top = max(3 * values.max(), ax.get_ylim()[1] if ax.lines else 0)
-    first = {} if ax.lines or "c" in style else {"color": BLUE}
-    (line,) = ax.plot(points, np.maximum(values, 1e-300), **first | style)
+    style = _with_color(ax, style)
+    (line,) = ax.plot(points, np.maximum(values, 1e-300), **style)
     ax.fill_between(points, 1e-300, line.get_ydata(), color=line.get_color(), alpha=0.15, lw=0)
     ax.set(ylim=(floor, top), yscale="log", xlabel=f"eigenvalue of {matrix}", ylabel="density")
     if threshold is not None and math.isfinite(threshold):
@@ -60,8 +60,9 @@ def plot_eigenvalues(
     figure, ax = canvas(ax)
     values, errors, converged = map(np.array, zip(*rows, strict=True))
     ranks = np.arange(1, len(rows) + 1)
-    first = {} if ax.lines or "c" in style else {"color": BLUE}
-    ax.errorbar(ranks, values, errors, **{"marker": "o", "capsize": 3} | first | style)
+    style = _with_color(ax, style)
+    style = {"marker": "o", "capsize": 3, **style}
+    ax.errorbar(ranks, values, errors, **style)
     if not converged.all():
         ax.plot(ranks[~converged], values[~converged], "kx", ms=10, label="not converged")
     if 0 < 50 * values.min() < values.max():
@@ -88,3 +89,8 @@ def plot_shares(ax: Axes | None, shares: Mapping[str, float]) -> Figure:
     ax.xaxis.set_major_formatter(PercentFormatter(1, 0))
     ax.grid(axis="x", alpha=0.3)
     return figure
+
+
+def _with_color(ax: Axes, style: dict[str, Any]) -> dict[str, Any]:
+    """The first line on the axes is blue, and later ones follow Matplotlib's cycle after it."""
+    return style if "c" in style else {"color": f"C{len(ax.lines)}" if ax.lines else BLUE, **style}

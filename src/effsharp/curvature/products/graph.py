@@ -156,6 +156,12 @@ class Graph:
         except (RuntimeError, ValueError):
             return False
 
+    def loss_of_mean_outputs(self) -> float:
+        """With each output averaged over the examples, and so blind to the inputs."""
+        return self._head.at(
+            {f: f.detach().mean(0).expand_as(f).clone() for f in self.outputs}
+        ).item()
+
     def penalty_slopes(self) -> MaybeTensors | None:
         """The gradient of a penalty on the weights, with its graph. None if there is none."""
         if self._cut[2] is None:

@@ -60,7 +60,7 @@ def measure_reduction(
     rows, kinds = [], set[Any]()
     for each in itertools.chain([first], seen) if first else ():
         rows.append((each.row(reference), each.counts))
-    numbers = iter(read([number for row in rows for part in row for number in part]))
+    numbers: Iterator[Any] = iter(read([number for row in rows for part in row for number in part]))
     table = [
         replace(
             _Row(*itertools.islice(numbers, len(fields))),

@@ -15,7 +15,7 @@ _INSTALLED = {"site-packages", "dist-packages"}
 
 def with_helpers(path: Path) -> list[Path]:
     """The file, and all that it leads to. Runs none of them."""
-    roots, files = [path.parent, Path()], []
+    roots, files = [path.parent, Path()], list[Path]()
     while (found := with_imports([path], partial(_imports, roots=roots))) != files:
         files = found
         roots = list(dict.fromkeys([*roots, *(r for file in files for r in _added_roots(file))]))

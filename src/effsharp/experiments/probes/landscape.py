@@ -30,10 +30,11 @@ class Settings(SpectralProbe):
 
         def measure(*objective: Any, **options: Any) -> Iterator[Row]:
             options |= {"directions": self.directions, "radius": self.radius, "tol": self.tol}
-            found = landscape(*objective, points=self.points, **options)
+            options["points"] = self.points
+            found = landscape(*objective, **options)
             model = found.losses * math.nan if found.slopes is None else found.quadratic
             for index, loss in np.ndenumerate(found.losses):
-                a, b, *_ = *found.offsets[list(index)].tolist(), 0.0
+                a, b = [*(float(found.offsets[i]) for i in index), 0.0][:2]
                 yield {"a": a, "b": b, "loss": float(loss), "quadratic": float(model[index])}
 
         return self.observer(run, label, measure)

@@ -128,7 +128,7 @@ class RunSpec(Schema):
     def with_probes(self, probes: dict[str, Probe]) -> RunSpec:
         """`model_copy` would keep the cached name."""
         fields = {name: getattr(self, name) for name in RunSpec.model_fields}
-        return RunSpec(**fields | {"probes": probes})
+        return RunSpec.model_validate(fields | {"probes": probes})
 
     @classmethod
     def from_dict(cls, settings: object, where: str = "spec") -> RunSpec:

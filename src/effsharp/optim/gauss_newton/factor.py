@@ -24,7 +24,7 @@ from effsharp.curvature.products.losses import Loss
 _DEAR = 10**10
 # A sample has at least this many rows for each weight.
 _ROWS_PER_WEIGHT = 2
-_ROBUST = functional.l1_loss, functional.smooth_l1_loss, functional.huber_loss
+ROBUST = functional.l1_loss, functional.smooth_l1_loss, functional.huber_loss
 _NOT_CONVEX = "GaussNewton needs a loss that is convex in the model's outputs, and this one is not"
 
 
@@ -78,16 +78,21 @@ class Factor:
         return int(min(self._columns, part.root.shape[1]))
 
 
-def _parts(graph: Graph, loss: Loss, target: Tensor) -> list[_Part]:
+def require_fitting_loss(graph: Graph) -> None:
+    loss, target = graph.loss_fn, graph.target
     graph.require_function_of_outputs(needs_metric=True)
-    if loss.builtin in (functional.mse_loss, *_ROBUST) and target.shape != graph.outputs[0].shape:
+    if loss.builtin in (functional.mse_loss, *ROBUST) and target.shape != graph.outputs[0].shape:
         raise ValueError(
             f"the target must have the output's shape {tuple(graph.outputs[0].shape)}, got "
             f"{tuple(target.shape)}: broadcasting would pair each output with other targets"
         )
+
+
+def _parts(graph: Graph, loss: Loss, target: Tensor) -> list[_Part]:
+    require_fitting_loss(graph)
     if loss.function is functional.mse_loss or type(loss.function) is nn.MSELoss:
         diagonals = [torch.full_like(graph.outputs[0], 2 if loss.is_sum else 2 / target.numel())]
-    elif loss.builtin in _ROBUST:
+    elif loss.builtin in ROBUST:
         diagonals = [_reweighted(graph.outputs[0].detach() - target, graph.slopes[0])]
     else:
         diagonals = _diagonals(graph.output_hessian, graph.outputs)

@@ -1,7 +1,7 @@
 """Gauss–Newton steps with a metric that remembers earlier batches."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +9,6 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from torch.utils.data import DataLoader
 
 from effsharp.curvature.devices import widened
 from effsharp.curvature.errors import (
@@ -30,6 +29,7 @@ from effsharp.curvature.products.losses import Loss, LossFunction, Reduction
 from effsharp.curvature.products.passes import Passes
 from effsharp.curvature.solvers.preconditioner import Preconditioner
 from effsharp.optim.gauss_newton.factor import Factor
+from effsharp.optim.gauss_newton.fitting.data import held_out_batches, training_batches
 from effsharp.optim.gauss_newton.fitting.fit import Fit, fit, with_names
 from effsharp.optim.gauss_newton.memory import (
     Metric,
@@ -111,20 +111,6 @@ class _Inverse:
 
     def solve(self, vector: Tensor) -> Tensor:
         return self.scales * self.inverse(self.scales * widened(vector)) / self.shortening
-
-
-@dataclass(frozen=True)
-class _Checked:
-    batches: Iterable[Any]
-    check: Callable[..., Batch]
-
-    def __iter__(self) -> Iterator[Batch]:
-        for batch in self.batches:
-            yield self.check(*batch) if isinstance(batch, list | tuple) else self.check(batch)
-
-
-def _is_listed_pair(data: Any) -> bool:
-    return isinstance(data, list) and len(data) == 2 and all(map(torch.is_tensor, data))
 
 
 def _is_flat(
@@ -227,22 +213,16 @@ class GaussNewton(WholeModelOptimizer):
         with ExitStack() as stack:
             for module in self._model.modules():
                 override(stack, module, "training", False)
-            is_loader = y is None and isinstance(x, DataLoader | list | Iterator)
-            data = self._passes(x if is_loader else [(x, y)])
-            is_pair = isinstance(validation, Tensor | tuple) or _is_listed_pair(validation)
-            held_out = (
-                None
-                if validation is None
-                else self._passes([validation] if is_pair else validation)
-            )
+            data, held_out = self._passes(training_batches(x, y, self._batch)), None
+            if validation is not None:
+                held_out = self._passes(held_out_batches(validation, self._batch))
             weights, found = fit(data, held_out, max_steps)
         set_weights(self._layout(), weights)
         self._state = None
         model = self._model.model if isinstance(self._model, ResidualModel) else self._model
         return with_names(found, model)
 
-    def _passes(self, batches: Iterable[Any]) -> Passes:
-        data = _Checked(list(batches) if isinstance(batches, Iterator) else batches, self._batch)
+    def _passes(self, data: Iterable[Batch]) -> Passes:
         return Passes(self._model, self._loss.function, data, self._reduction)
 
     def _batch(self, x: Any, y: Any = None) -> Batch:
@@ -309,10 +289,12 @@ class GaussNewton(WholeModelOptimizer):
     def _advance(self, trial: Trial, inputs: Any, target: Any) -> _State:
         (group,), state, graph = self.param_groups, self._state, trial.graph()
         scales = None if state is None else state.scales
-        if state is None and is_network(graph.layout):
-            graph.require_function_of_outputs(needs_metric=True)
-            if not (found_units := network_units(graph, inputs)).are_ordinary:
-                scales, graph = found_units.scales, trial.graph_at(found_units.start)
+        is_new_network = state is None and is_network(graph.layout)
+        if (
+            is_new_network
+            and not (own := network_units(graph, inputs, trial.graph_at)).are_ordinary
+        ):
+            scales, graph = own.scales, trial.graph_at(own.start)
         factor = Factor(graph, self._loss, target, may_sample=not group["exact"])
         if not (gradient := widened(graph.gradient())).isfinite().all():
             raise NonFiniteError("the gradient is not finite")
@@ -350,7 +332,9 @@ class GaussNewton(WholeModelOptimizer):
         lr = float(group["lr"]) / shortening
         size = output_size(graph) if is_repeated else 0.0
         found = search(trial, metric, gradient, scales, lr, damping or 1.0, most)
-        is_idle = is_repeated and lr > 0 and found.loss >= trial.loss
+        # Once it has stalled, a gain in the last digits is no way out.
+        slack = self.stalled * 1000 * torch.finfo(trial.dtype).eps * abs(trial.loss)
+        is_idle = is_repeated and lr > 0 and found.loss >= trial.loss - slack
         is_stalled = is_idle and not _is_flat(trial, size, metric, gradient, scales)
         return _State(
             metric,

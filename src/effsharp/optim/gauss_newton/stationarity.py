@@ -47,6 +47,10 @@ class Slope:
         """`outputs` is fᵀMf."""
         gains = (gradient / diagonal.sqrt()).square().masked_fill(gradient == 0, 0)
         size = math.sqrt(max(outputs, 0) + (diagonal.sqrt() * weights).square().sum().item())
+        # Weights that cancel each other must not make a poor fit pass for an exact one. Where the
+        # outputs are the residuals themselves, there is no size to compare with.
+        if outputs > 0 and not math.isclose(outputs, 2 * loss, rel_tol=1e-3):
+            size = min(size, math.sqrt(outputs) * eps**-0.75 / _SAFETY)
         return cls(abs(loss), gains.max().item() / 2, size, eps)
 
     @property

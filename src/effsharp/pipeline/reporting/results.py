@@ -82,7 +82,7 @@ class Results:
         runs = self.planned(experiment, **where)
         files = [self.file(path) for path in runs["run"]]
         if any(weights := [file.provenance.get("weights") for file in files]):
-            runs = runs.assign(weights=weights)
+            runs = runs.assign(weights=pd.Series(weights))
         return runs.assign(
             ruined=list(map(is_ruined, files)),
             status=[file.status for file in files],

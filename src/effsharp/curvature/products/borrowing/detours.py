@@ -28,7 +28,7 @@ def is_in_reentrant_checkpoint() -> bool:
 
 def open_detours(stack: ExitStack, needs: Collection[Need], mode: TorchFunctionMode) -> None:
     def is_own() -> bool:
-        return mode in _get_current_function_mode_stack()  # type: ignore[no-untyped-call]
+        return mode in _get_current_function_mode_stack()
 
     def run(function: Any, keeps_draws: bool, *args: Any) -> Any:
         """A reentrant checkpoint serves `backward()` alone, and drops its function's graph."""
@@ -38,7 +38,8 @@ def open_detours(stack: ExitStack, needs: Collection[Need], mode: TorchFunctionM
         """TorchScript, and code that asks whether autocast is on, bypass the mode."""
         switch(*args[:-1], args[-1] and not is_own())
 
-    apply, switch = CheckpointFunction.apply, torch.set_autocast_enabled
+    apply = CheckpointFunction.apply
+    switch: Any = torch.set_autocast_enabled
     if "checkpoints" in needs:
         stack.enter_context(patch.object(CheckpointFunction, "apply", staticmethod(run)))
     if "autocast" in needs:

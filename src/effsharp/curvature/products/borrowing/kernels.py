@@ -54,7 +54,8 @@ class ExactKernels(TorchFunctionMode):
         if func is torch.autograd.grad and self.has_intervened and _may_take_edges(args, kwargs):
             # A checkpoint repeats its part of the pass. Given tensors, torch sets the mode aside.
             with self:
-                return func(*(list(map(get_gradient_edge, part)) for part in args), **kwargs)
+                outputs, inputs = (list(map(get_gradient_edge, part)) for part in args)
+                return func(outputs, inputs, **kwargs)
         if (exact := self._replacement(name, func, args, kwargs)) is not None:
             self.has_intervened = True
             func, args, kwargs = exact

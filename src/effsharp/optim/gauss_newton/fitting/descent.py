@@ -58,9 +58,9 @@ class Descent:
         rest: End = "flat" if self._has_run_off(here) and slope.loss > slope.floor else "converged"
         if is_solved and slope.is_flat:
             self.end = rest
-        elif (found := self._search(here, scales, basis, slope.noise)) is not None:
-            self.value = found
-        elif (found := self._search_afresh(here, slope.noise)) is not None:
+        elif found := (
+            self._search(here, scales, basis, slope.noise) or self._search_afresh(here, slope.noise)
+        ):
             self.value = found
         else:
             self.end = rest if slope.is_flat else "stalled"
@@ -166,5 +166,5 @@ def _damping(values: Array, slopes: Array, radius: float) -> float:
         if (length := math.hypot(*step)) <= 1.01 * radius:
             break
         unit = step / length
-        damping += (length / radius - 1) / (unit @ _divided(unit, values + damping))
-    return float(damping)
+        damping += (length / radius - 1) / float(unit @ _divided(unit, values + damping))
+    return damping

@@ -1,6 +1,7 @@
 """`GaussNewton.fit`, and what it answers."""
 
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 
 import torch
@@ -8,8 +9,11 @@ from torch import Tensor
 from torch.nn import functional
 
 from effsharp.curvature.errors import ConvergenceWarning, warn
+from effsharp.curvature.products.graph import Graph
 from effsharp.curvature.products.passes import Passes
 from effsharp.curvature.progress import Progress
+from effsharp.optim.gauss_newton.factor import require_fitting_loss
+from effsharp.optim.gauss_newton.fitting.centring import centring
 from effsharp.optim.gauss_newton.fitting.descent import Descent, Scaling
 from effsharp.optim.gauss_newton.fitting.problem import Linearised, Problem
 from effsharp.optim.gauss_newton.fitting.strategies import (
@@ -89,11 +93,32 @@ def fit(passes: Passes, held_out: Passes | None, max_steps: int | None) -> tuple
     """Gives the weights, and leaves the model's as they are."""
     is_net = is_network(passes.layout)
     if not is_net and passes.layout.dtype != torch.float64:
-        passes = passes.in_float64() or passes
+        wide, wide_held_out = passes.in_float64(), held_out and held_out.in_float64()
+        if wide and (wide_held_out or not held_out):
+            passes, held_out = wide, wide_held_out
+    start = passes.layout.widened(torch.float64).flatten(
+        [p.detach() for p in passes.layout.parameters]
+    )
+    if not is_net or (centred := centring(passes, start)) is None:
+        return _fit(passes, held_out, start, max_steps)
+    data = centred.of_data(passes), held_out and centred.of_data(held_out)
+    weights, found = _fit(*data, centred.of_weights(start), max_steps)
+    if (covariance := found.covariance) is not None:
+        for _ in range(2):  # TCTᵀ, for the linear map T back to the model's own weights
+            covariance = torch.stack([centred.of_weights(row, -1) for row in covariance], dim=1)
+    return centred.of_weights(weights, -1), replace(found, covariance=covariance)
+
+
+def _fit(
+    passes: Passes, held_out: Passes | None, start: Tensor, max_steps: int | None
+) -> tuple[Tensor, Fit]:
     passes.release()
+    is_net = is_network(passes.layout)
     kind = ("validated network" if held_out else "network") if is_net else "formula"
     with passes.isolation, Progress("fit", "steps") as progress:
-        units, residuals = _survey(Problem(passes, False))
+        units, residuals = _survey(Problem(passes, False), start)
+        if held_out is not None:
+            _count_outputs(Problem(held_out, False), units.start)
         size = len(units.start)
         problem = Problem(passes, min(size, size if held_out else residuals) <= _FACTORED[kind])
         work = Work(max_steps or (200 if kind == "network" else 2000), progress)
@@ -137,18 +162,30 @@ def with_names(found: Fit, model: torch.nn.Module) -> Fit:
     return replace(found, _named=named)
 
 
-def _survey(problem: Problem) -> tuple[Units, int]:
+def _survey(problem: Problem, start: Tensor) -> tuple[Units, int]:
     """The units by the first batch, and the number of outputs on all."""
     layout = problem.passes.layout
-    start = layout.widened(torch.float64).flatten([p.detach() for p in layout.parameters])
-    units, count = None, 0
-    with problem.at(start):
-        for graph, _, batch in problem.graphs(record=True):
-            graph.require_function_of_outputs(needs_metric=True)
-            units = units or network_units(graph, batch.inputs)
-            count += sum(f.numel() for f in graph.outputs)
-    assert units is not None
+    count = _count_outputs(problem, start)
+    with ExitStack() as stack:
+        stack.enter_context(problem.at(start))
+        graph, _, batch = next(problem.graphs(record=True))
+
+        def graph_at(weights: Tensor) -> Graph:
+            stack.enter_context(problem.at(weights))
+            return problem.passes.graph(batch, 1.0, record=True)
+
+        units = network_units(graph, batch.inputs, graph_at)
     return (units if is_network(layout) else replace(units, start=start)), count
+
+
+def _count_outputs(problem: Problem, weights: Tensor) -> int:
+    """It refuses a loss or targets that do not fit them."""
+    count = 0
+    with problem.at(weights):
+        for graph, _, _ in problem.graphs():
+            require_fitting_loss(graph)
+            count += sum(f.numel() for f in graph.outputs)
+    return count
 
 
 def _ended(descent: Descent, work: Work, residuals: int) -> Fit:
