@@ -101,7 +101,29 @@ def found_rate(model, data):
     return [advice.best, advice.baseline]
 
 
+def sliced(model, data):
+    other = {name: 0.5 * value.cpu() for name, value in model.state_dict().items()}
+    found = (effsharp.landscape(model, LOSS, data, d, points=2) for d in ("random", other))
+    return [value for each in found for value in (*each.losses.flat, *each.quadratic.flat)]
+
+
+def reported(model, data):
+    page = effsharp.report(model, LOSS, data, stepped(model, data))
+    return [page.top[0].value, page.s_eff.value, page.trace.value, page.landscape.losses.max()]
+
+
+def fitted(model, data):
+    line = nn.Linear(3, 1).to(next(model.parameters()).device)
+    found = optim.GaussNewton(line).fit(data[0], data[1][:, None].float())
+    with pytest.warns(effsharp.ConvergenceWarning, match="max_steps"):
+        held = optim.GaussNewton(model, LOSS).fit(*data, cut(data, 4, 20)[0], max_steps=4)
+    return [found.loss, *found.standard_errors.tolist(), held.validation_loss]
+
+
 CALLS = {
+    "landscape": sliced,
+    "report": reported,
+    "fit": fitted,
     "sharpness": lambda m, d: numbers(effsharp.sharpness(m, own_loss, cut(d, 9, 15), spread=2))[
         ::2
     ],

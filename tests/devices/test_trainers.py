@@ -82,6 +82,8 @@ def test_rows_are_the_cpus(kind, precision, eigenvalues):
     found, expected = (rows(kind, p, every=2, eigenvalues=eigenvalues) for p in (precision, None))
     assert len(expected) == 2
     assert found == approx(expected, rel=1e-2 if precision == "fp32" else 0.1, nan_ok=True)
+    loss = COLUMNS.index("loss")  # which autocast takes in float32, and so must the monitor
+    assert found[0, loss] == approx(expected[0, loss], rel=1e-3)
 
 
 @pytest.mark.parametrize("fused", [False, True])
