@@ -167,3 +167,8 @@ def test_outputs_name_the_file_that_the_config_names_and_are_stale_until_they_do
     builds = [Build(each, Locator(each, None, None)) for each in (before, after)]
     for kind in ("figures", "tables"):
         assert len({build.labels(build.catalogue.of_kind(kind)["s"]) for build in builds}) == 2
+
+
+def test_valid_utf8_is_not_taken_for_another_encoding():
+    Path("d.csv").write_bytes("length,mass,y\n1.4,1200.5,0.5\n−4.7,980,0.25\n".encode())
+    assert csv.Settings(path="d.csv", target="y").read(Path("d.csv")).x[1, 0] == -4.7

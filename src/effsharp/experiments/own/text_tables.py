@@ -57,7 +57,9 @@ def read_text(
 def _decoded(path: Path, content: bytes, encoding: str | None) -> str:
     names = [encoding] if encoding else ["utf_8", "utf_16", "cp1252"]
     # With one encoding named, no text is too odd to be taken.
-    found = from_bytes(content, cp_isolation=names, threshold=10 if encoding else 0.2).best()
+    matches = from_bytes(content, cp_isolation=names, threshold=10 if encoding else 0.2)
+    # Other text is hardly ever valid UTF-8, even where it reads a little better.
+    found = min(matches, key=lambda match: match.encoding != "utf_8", default=None)
     if found is None or "\0" in str(found):
         raise InputError(
             f"{path} is not text in {encoding or 'UTF-8, UTF-16 or Windows-1252'}. Save it as CSV "
