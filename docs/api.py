@@ -69,7 +69,9 @@ def page() -> str:
         (effsharp.optim, "effsharp.optim"),
         (effsharp.callbacks, "effsharp.callbacks"),
     ):
-        names = sorted(set(package.__all__) - {"optim", "callbacks"}, key=str.casefold)
+        names = sorted(
+            set(package.__all__) - {"optim", "callbacks"}, key=lambda name: (name.casefold(), name)
+        )
         parts += [f"## {title}", *(entry(package, name) for name in names)]
     shared = effsharp.callbacks.LightningMonitor.__bases__[0]
     return "\n\n".join([*parts, "### The callbacks' arguments", prose(shared)]) + "\n"
